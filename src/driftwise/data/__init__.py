@@ -1,0 +1,1 @@
+"""Trajectories, the readers that build them, and the saved-file container."""

@@ -1,0 +1,77 @@
+"""Checks on what users pass in, each with a message that names the argument and the remedy."""
+
+import difflib
+import numbers
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from driftwise.maths.arrays import Array
+
+
+def real_array(values: Any, name: str) -> Array:
+    """`values` as an array of real numbers, uncopied if it is one already. Masked entries become NaN."""
+    try:
+        if isinstance(values, np.ma.MaskedArray):
+            return values.astype(float).filled(np.nan)
+        array = np.asarray(values)
+        if array.dtype.kind in "OUS":
+            array = array.astype(float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array of numbers: {error}") from None
+    if array.dtype.kind not in "fiub":
+        raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
+    return array
+
+
+def points(values: Any, width: int, name: str = "x") -> Array:
+    """Finite points of shape (n, width). A flat array is one column or, with several columns, one point."""
+    array = real_array(values, name).astype(float, copy=False)
+    if array.ndim < 2 and (width == 1 or array.size == width):
+        array = array.reshape(-1, width)
+    if array.ndim != 2 or array.shape[1] != width:
+        raise ValueError(f"{name} must have shape (n, {width}), one column per variable; got {array.shape}")
+    if not np.isfinite(array).all():
+        row = int(np.flatnonzero(~np.isfinite(array).all(axis=1))[0])
+        raise ValueError(f"{name} must be finite, but row {row} is {array[row].tolist()}")
+    return array
+
+
+def whole_number(value: Any, name: str, least: int, most: int | None = None) -> int:
+    """`value` as an int within its limits."""
+    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if not whole or value < least or (most is not None and value > most):
+        limits = f"of at least {least}" if most is None else f"from {least} to {most}"
+        raise ValueError(f"{name} must be a whole number {limits}; got {value!r}")
+    return int(value)
+
+
+def _folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def matching_columns(wanted: str, names: Sequence[str]) -> list[int]:
+    """Positions of the exact name or, failing that, of names that differ only in case or spacing."""
+    exact = [i for i, name in enumerate(names) if name == wanted.strip()]
+    folded = _folded(wanted)
+    return exact or [i for i, name in enumerate(names) if name and _folded(name) == folded]
+
+
+def find_column(wanted: str, names: Sequence[str]) -> int:
+    """The position of one column, or an error that lists the near matches."""
+    found = matching_columns(wanted, names)
+    if len(found) == 1:
+        return found[0]
+    if found:
+        places = " and ".join(str(i + 1) for i in found)
+        raise ValueError(f"column {wanted!r} is ambiguous: columns {places} have that name. Rename one")
+    known = {_folded(name): name for name in names if name}
+    near = [key for key in known if _folded(wanted) in key]
+    near += difflib.get_close_matches(_folded(wanted), known, cutoff=0.5)
+    if near:
+        hint = "Did you mean " + " or ".join(repr(known[key]) for key in list(dict.fromkeys(near))[:5]) + "?"
+    else:
+        hint = "The columns are " + ", ".join(repr(name[:80]) for name in list(known.values())[:20])
+    raise ValueError(f"there is no column {wanted!r}. {hint}")

@@ -1,0 +1,86 @@
+"""The saved-file format: an uncompressed zip of NumPy arrays with a JSON header. It holds no pickle."""
+
+import json
+import os
+import uuid
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+FORMAT_VERSION = 1
+_HEADER = "driftwise.json"
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Write beside `path`, then move into place, so that a failure leaves the old file whole."""
+    target = Path(path).expanduser().resolve()
+    if not target.parent.is_dir() or target.is_dir():
+        raise ValueError(f"cannot write {path}: give a file name in a folder that exists")
+    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write(path: str | os.PathLike[str], kind: str, content: dict[str, Any]) -> None:
+    """Save nested dictionaries, lists, numbers, text and arrays."""
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+
+        def store(value: np.ndarray | np.generic) -> Any:
+            if isinstance(value, np.generic):
+                return value.item()
+            name = f"{len(archive.namelist())}.npy"
+            with archive.open(name, "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, value, allow_pickle=False)
+            return {"$array": name}
+
+        header = json.dumps({"version": FORMAT_VERSION, "kind": kind, "content": content}, default=store)
+        archive.writestr(_HEADER, header)
+
+
+def read(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any]]:
+    """The kind and content of a saved file."""
+    if not Path(path).expanduser().is_file():
+        raise ValueError(f"there is no file {path}")
+    with reporting_damage(path), zipfile.ZipFile(Path(path).expanduser()) as archive:
+        if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
+            raise ValueError("it is compressed")
+        unread = set(archive.namelist())
+
+        def restore(entry: dict[str, Any]) -> Any:
+            if "$array" not in entry:
+                return entry
+            unread.remove(entry["$array"])
+            with archive.open(entry["$array"]) as member:
+                return np.lib.format.read_array(member, allow_pickle=False)
+
+        text = archive.read(_HEADER)
+        version = json.loads(text)["version"]
+        if version <= FORMAT_VERSION:
+            header = json.loads(text, object_hook=restore)
+            return header["kind"], header["content"]
+    raise ValueError(
+        f"{path} has format version {version}, from a newer driftwise; this one reads up to {FORMAT_VERSION}. "
+        "Upgrade driftwise"
+    )
+
+
+@contextmanager
+def reporting_damage(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Turn any failure to make sense of a file into one error that names it."""
+    try:
+        yield
+    except Exception as error:
+        raise ValueError(f"{path} is damaged, or was not saved by driftwise ({error})") from error

@@ -1,0 +1,144 @@
+"""Dates written as text. Each spelling in a column is recognised from its first cell."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from driftwise.data.numerals import Place
+from driftwise.data.table import first_row
+
+_MAX_SPELLINGS = 12
+_WEEKDAY = r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+"
+_MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+#: Matches a cell that is trying to be a time, as a title, a unit or a footnote is not.
+LOOKS_LIKE_TIME = rf"(?i)^[\s'\"=+\-−(]*([.,]?\d|inf$|({_MONTH}|mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+(\d|{_MONTH}))"
+_TIME = re.compile(
+    r"(?P<joint>^|[ T_])\d{1,2}:\d{2}(?P<seconds>:\d{2}(\.\d+)?)?(?P<half> ?[AaPp][Mm])?(?P<zone> ?(Z|[+-]\d\d(:?\d\d)?))?$"
+)
+_ORDERS = {"day first": "dmy", "month first": "mdy", "year first": "ymd"}
+
+
+def parse_dates(text: pl.Series, name: str, place: Place, pattern: str | None) -> pl.Series:
+    """Datetimes, in UTC if the cells carry offsets. Refuses a column that reads well in two ways."""
+    unit = "ns" if text.str.contains(r":\d\d[.,]\d{7}").any() else "us"
+    if pattern is not None:
+        readings = {pattern: _with_pattern(text, pattern, unit)}
+    else:
+        readings = {"": _with_spellings(text, "", unit)}  # Enough for ISO dates, and fast.
+        if readings[""].null_count() > text.null_count():
+            tidy = _tidy(text)
+            readings = {label: _with_spellings(tidy, order, unit) for label, order in _ORDERS.items()}
+    valid = {label: dates for label, dates in readings.items() if dates.null_count() == text.null_count()}
+    if not valid:
+        row = first_row(min(readings.values(), key=pl.Series.null_count).is_null() & text.is_not_null())
+        assert row is not None
+        raise ValueError(
+            f"column {name!r} has {text[row][:80]!r} at {place(row)}, which is not a time like the others"
+            + (f" or does not match {pattern!r}" if pattern else ". Correct it, or give time_format (--time-format)")
+        )
+    # A wrong reading of an ordered log keeps turning back on itself.
+    turns = {label: _turns(dates) for label, dates in valid.items()}
+    (label, dates), *rivals = [item for item in valid.items() if turns[item[0]] <= 2 * min(turns.values())]
+    for other, rival in rivals:
+        row = first_row(dates != rival)
+        if row is not None and not (other == "year first" and min(turns.values()) == 0):
+            raise ValueError(
+                f"column {name!r} is ambiguous: {text[row]!r} at {place(row)} may be {label} or {other}. "
+                "Give time_format (--time-format), such as '%d/%m/%Y' or '%m/%d/%Y'"
+            )
+    return dates
+
+
+def _turns(dates: pl.Series) -> int:
+    steps = np.diff(dates.drop_nulls().to_physical().to_numpy())
+    return int(min(np.count_nonzero(steps < 0), np.count_nonzero(steps > 0)))
+
+
+def _tidy(text: pl.Series) -> pl.Series:
+    """Remove what carries no information: weekdays, ordinals, commas, and the long forms of names."""
+    text = (
+        text.str.replace_all(r"^['=]|\"", "")
+        .str.replace(_WEEKDAY, "")
+        .str.replace(r"(:\d\d),(\d)", "${1}.${2}")
+        .str.replace_all(r"(?i)(\d)(st|nd|rd|th)\b", "${1}")
+        .str.replace(rf"(?i)({_MONTH})[a-z]*\.?", "${1}")
+        .str.replace_all(r"[,\s]+(at )?", " ")
+        .str.replace(r" ?(UTC|GMT)([+-].*)$", "${2}")
+        .str.replace(r" ?(UTC|GMT)$", "Z")
+    )
+    for quarter in range(4):
+        text = text.str.replace(rf"^(\d{{4}})[- ]?[Qq]{quarter + 1}$", f"${{1}}-{3 * quarter + 1:02}")
+    return text
+
+
+def _with_spellings(text: pl.Series, order: str, unit: str) -> pl.Series:
+    dates = pl.Series(dtype=pl.Datetime(unit)).extend_constant(None, len(text))  # type: ignore[arg-type]
+    for _ in range(_MAX_SPELLINGS):
+        row = first_row(dates.is_null() & text.is_not_null())
+        pattern = None if row is None else _spelling(text[row], order)
+        if row is None or pattern is None:
+            break
+        more = _with_pattern(text, pattern, unit)
+        fresh = dates.null_count() == len(dates)
+        if more[row] is None or not (fresh or more.dtype == dates.dtype):
+            break
+        dates = more if fresh else dates.fill_null(more)
+    return dates
+
+
+def _spelling(cell: str, order: str) -> str | None:
+    """The strftime pattern of one cell, given the order of day, month and year where the cell does not show it."""
+    clock, date = "", cell
+    if time := _TIME.search(cell):
+        date = cell[: time.start()]
+        clock = time["joint"] + ("%I" if time["half"] else "%H") + ":%M" + (":%S%.f" if time["seconds"] else "")
+        clock += (" %p" if time["half"] else "") + ("%#z" if time["zone"] else "")
+    if not date:
+        return clock
+    if re.fullmatch(r"\d{8}(T\d{6}Z?)?", date):
+        return "%Y%m%d" + ("T%H%M%S" + date[15:] if "T" in date else "") + clock
+    pieces = re.split(r"([-/. ]+)", date.removesuffix("."))
+    parts, joints = pieces[::2], pieces[1::2]
+    if len(parts) not in (2, 3) or (len(parts[0]) != 4 and not order):
+        return None
+    if len(parts) == 2:
+        if 4 not in map(len, parts) or joints == ["."]:
+            return None
+        order = "ym" if len(parts[0]) == 4 else "my"
+    elif len(parts[0]) == 4:
+        order = "ymd"
+    elif parts[0].isalpha():
+        order = "mdy"
+    elif parts[1].isalpha() or (joints[0].startswith(".") and order == "mdy"):
+        order = "dmy"  # Dotted dates do not put the month first.
+    fields = [
+        {"d": "%d", "m": "%b" if part.isalpha() else "%m", "y": "%Y" if len(part) == 4 else "%y"}[role]
+        for part, role in zip(parts, order, strict=True)
+    ]
+    return "".join(f + j for f, j in zip(fields, [*joints, "." * date.endswith(".")], strict=True)) + clock
+
+
+def _with_pattern(text: pl.Series, pattern: str, unit: str) -> pl.Series:
+    pattern = pattern.replace(".%f", "%.f")
+    if "%H" in pattern and "%M" not in pattern:
+        text, pattern = text + " 00", pattern + " %M"
+    if not re.search("%[YyFDcsG+]", pattern):
+        text, pattern = "1970 " + text, "%Y " + pattern
+        if not re.search("%[dej]", pattern):
+            text, pattern = "001 " + text, "%j " + pattern
+    try:
+        dates = text.str.to_datetime(pattern, time_unit=unit, strict=False, cache=False)  # type: ignore[call-overload]
+    except pl.exceptions.PolarsError as error:
+        raise ValueError(f"time_format is not a usable strftime pattern: {str(error).splitlines()[0]}") from None
+    if "%y" in pattern:
+        return _one_century(dates)
+    return dates.zip_with(dates.dt.year() > 999, dates.clear(len(dates)))  # %Y also swallows two-digit years.
+
+
+def _one_century(dates: pl.Series) -> pl.Series:
+    """Place two-digit years so that they span the least time: 62 to 24 is 1962 to 2024."""
+    years = np.unique(dates.dt.year().drop_nulls().to_numpy())
+    if len(years) < 2 or np.diff(years).max() <= years[0] + 100 - years[-1]:
+        return dates
+    return dates.zip_with(dates.dt.year() <= years[np.argmax(np.diff(years))], dates.dt.offset_by("-100y"))

@@ -1,0 +1,1 @@
+"""Pure formulas, and the means to compile them."""

@@ -1,0 +1,29 @@
+"""How kernels are compiled: cached on disk, and free of the interpreter lock so that threads can share a pass."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+
+from driftwise.maths.arrays import Floats
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function`. Sums may be reordered, which lets loops vectorise; NaN keeps its meaning."""
+    return cast(Function, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A step of a kernel's inner loop, compiled into each caller without reference counting."""
+    return cast(Function, numba.njit(forceinline=True, _nrt=False, **_OPTIONS)(function))
+
+
+def frozen(values: Any) -> Floats:
+    """A read-only, contiguous float64 view, copied only if need be, so that a kernel sees one type."""
+    view = np.ascontiguousarray(values, dtype=np.float64).view()
+    view.flags.writeable = False
+    return view
