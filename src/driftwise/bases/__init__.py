@@ -1,0 +1,1 @@
+"""Function spaces, each with its tuned kernel."""

@@ -1,0 +1,154 @@
+"""Axes: small tables of functions, whose products make up a space."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from driftwise.bases.pieces import Pieces
+from driftwise.data.checks import real_array
+from driftwise.maths.arrays import Floats
+from driftwise.maths.compiled import kernel
+
+
+@dataclass(frozen=True, eq=False)
+class _OneColumn:
+    column: int
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return (self.column,)
+
+
+@dataclass(frozen=True, eq=False)
+class SplineAxis(_OneColumn):
+    """Cubic B-splines on `breaks`, straight beyond them; or, with `mixing`, combinations of them by its columns."""
+
+    breaks: Floats
+    mixing: Floats | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.breaks) + 2 if self.mixing is None else self.mixing.shape[1]
+
+    @cached_property
+    def pieces(self) -> Pieces:
+        return Pieces.cubic(self.breaks)
+
+    @cached_property
+    def slopes(self) -> Pieces:
+        return self.pieces.derivative()
+
+    def table(self, states: Floats, along: int | None = None) -> Floats:
+        """The functions at `states`, shape (size, n), or their derivatives `along` a column."""
+        first, values = (self.pieces if along is None else self.slopes).evaluate(states, self.column)
+        table = _scatter(first, values, self.pieces.size)
+        return table if self.mixing is None else self.mixing.T @ table
+
+
+@dataclass(frozen=True, eq=False)
+class FourierAxis(_OneColumn):
+    """cos θ, sin θ, cos 2θ, sin 2θ, and so on, with θ = 2πx / period."""
+
+    degree: int
+    period: float
+
+    @property
+    def size(self) -> int:
+        return 2 * self.degree
+
+    def turns(self, states: Floats) -> Floats:
+        turns = states[:, self.column] / self.period
+        return turns - np.floor(turns)
+
+    def table(self, states: Floats, along: int | None = None) -> Floats:
+        table = _harmonics(self.turns(states), self.degree)
+        if along is None:
+            return table.reshape(self.size, -1)
+        rates = np.arange(1, self.degree + 1)[:, None, None] * (2 * np.pi / self.period)
+        return (table[:, ::-1] * (rates * [[-1.0], [1.0]])).reshape(self.size, -1)
+
+
+@dataclass(frozen=True, eq=False)
+class PolynomialAxis(_OneColumn):
+    """Legendre polynomials of degree 1 and up, over the range from `low` to `high`."""
+
+    degree: int
+    low: float
+    high: float
+
+    @property
+    def size(self) -> int:
+        return self.degree
+
+    def table(self, states: Floats, along: int | None = None) -> Floats:
+        scale = 2 / (self.high - self.low)
+        table = np.polynomial.legendre.legvander((states[:, self.column] - self.low) * scale - 1, self.degree).T
+        if along is None:
+            return table[1:]
+        return np.polynomial.legendre.legder(np.eye(self.degree + 1), scl=scale).T[1:] @ table[:-1]
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureAxis:
+    """The user's own functions. Without `gradient`, derivatives are central differences over `steps`."""
+
+    columns: tuple[int, ...]
+    size: int
+    steps: Floats
+    function: Callable[[Floats], Any]
+    gradient: Callable[[Floats], Any] | None
+
+    def table(self, states: Floats, along: int | None = None) -> Floats:
+        x = states[:, list(self.columns)]
+        if along is None:
+            return call_features(self.function, x, "function", (self.size,)).T
+        i = self.columns.index(along)
+        if self.gradient is not None:
+            return call_features(self.gradient, x, "gradient", (self.size, len(self.columns)))[:, :, i].T
+        step = self.steps[i] * np.eye(states.shape[1])[along]
+        return (self.table(states + step) - self.table(states - step)) / (2 * self.steps[i])
+
+
+Axis = SplineAxis | FourierAxis | PolynomialAxis | FeatureAxis
+
+
+def call_features(function: Callable[[Floats], Any], x: Floats, name: str, shape: tuple[int, ...] | None) -> Floats:
+    """Call a user's function, and check that it gives finite numbers of `shape` for each row."""
+    result = real_array(function(x), f"the result of the Features {name}").astype(float, copy=False)
+    if shape is None:
+        shape = result.shape[1:2] or (1,)
+    if result.shape not in ((len(x), *shape), (len(x), *shape[:-1]) if shape[-1] == 1 else None) or 0 in shape:
+        raise ValueError(
+            f"the Features {name} must return shape {(len(x), *shape)} for states of shape {x.shape}; got {result.shape}"
+        )
+    if not np.isfinite(result).all():
+        row = np.argmin(np.isfinite(result.reshape(len(x), -1)).all(axis=1))
+        raise ValueError(f"the Features {name} returned NaN or infinity at the state {x[row].tolist()}")
+    return result.reshape(len(x), *shape)
+
+
+@kernel
+def _scatter(first: Floats, values: Floats, size: int) -> Floats:
+    table = np.zeros((size, len(first)))
+    for k in range(len(first)):
+        for i in range(4):
+            table[first[k] + i, k] = values[k, i]
+    return table
+
+
+@kernel
+def _harmonics(turns: Floats, degree: int) -> Floats:
+    table = np.empty((degree, 2, len(turns)))
+    cos, sin = table[0, 0], table[0, 1]
+    for k in range(len(turns)):
+        cos[k], sin[k] = np.cos(2 * np.pi * turns[k]), np.sin(2 * np.pi * turns[k])
+    for j in range(1, degree):
+        old_cos, old_sin, new_cos, new_sin = table[j - 1, 0], table[j - 1, 1], table[j, 0], table[j, 1]
+        for k in range(len(turns)):
+            new_cos[k] = old_cos[k] * cos[k] - old_sin[k] * sin[k]
+        for k in range(len(turns)):
+            new_sin[k] = old_sin[k] * cos[k] + old_cos[k] * sin[k]
+    return table

@@ -1,0 +1,85 @@
+"""The design of any basis, held as a full matrix for a few thousand rows at a time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftwise.maths.arrays import Array, Floats, Ints
+from driftwise.maths.compiled import kernel
+
+
+@dataclass(frozen=True)
+class DenseDesign:
+    """values[j, k] is function j at row k. If `active` is given, only those functions are listed; the rest are 0."""
+
+    values: Floats
+    active: Ints | None = None
+
+    def combine(self, coefficients: Floats) -> Floats:
+        return (coefficients if self.active is None else coefficients[self.active]) @ self.values
+
+    def quadratic(self, matrix: Floats) -> Floats:
+        part = matrix if self.active is None else matrix[np.ix_(self.active, self.active)]
+        return np.einsum("jk,jk->k", part @ self.values, self.values)
+
+    def add_sums(self, out: Floats, edges: Ints, blocks: Ints, lag: int, weight: Floats) -> None:
+        _add_sums(self.values, out, edges, blocks, lag, weight)
+
+    def add_gram(self, out: Floats, rows: slice, lag: int, weight: Floats) -> None:
+        start = max(rows.start, lag)
+        scaled = self.values[:, start - lag : max(rows.stop - lag, 0)] * np.sqrt(weight[start : rows.stop])
+        if self.active is None:
+            out += scaled @ scaled.T
+        else:
+            np.add.at(out, np.ix_(self.active, self.active), scaled @ scaled.T)
+
+    def add_moments(self, out: Floats, rows: slice, lag: int, span: Array, discount: Floats) -> None:
+        start = max(rows.start, lag)
+        if start < rows.stop:
+            out += (
+                self.values[:, start - lag : rows.stop - lag]
+                @ _differences(self.values, start, rows.stop, span, discount).T
+            )
+
+
+@kernel
+def multiply_rows(table: Floats, index: Ints) -> Floats:
+    """out[j] = the product of the rows table[index[j]]. Row 0 of the table is all ones, and pads short products."""
+    out = np.empty((len(index), table.shape[1]))
+    for j in range(len(index)):
+        row, a, b = out[j], table[index[j, 0]], table[index[j, 1]]
+        for k in range(len(row)):
+            row[k] = a[k] * b[k]
+        for factor in index[j, 2:]:
+            if factor:
+                c = table[factor]
+                for k in range(len(row)):
+                    row[k] *= c[k]
+    return out
+
+
+@kernel
+def _add_sums(values: Floats, out: Floats, edges: Ints, blocks: Ints, lag: int, weight: Floats) -> None:
+    for j in range(len(values)):
+        for piece in range(len(blocks)):
+            start = max(edges[piece], lag)
+            row, scale, result = values[j, start - lag :], weight[start:], 0.0
+            for k in range(edges[piece + 1] - start):
+                result += row[k] * scale[k]
+            out[blocks[piece], j] += result
+
+
+@kernel
+def _differences(values: Floats, start: int, stop: int, span: Array, discount: Floats) -> Floats:
+    """ψₖ − discountₖ ψₖ₊span: first as if every window had the longest span, which vectorises; then the others."""
+    out, spans, decay = np.empty((len(values), stop - start)), span[start:stop], discount[start:stop]
+    longest = np.intp(spans.max())
+    regular = max(min(stop, values.shape[1] - longest) - start, 0)
+    others = np.flatnonzero((spans != longest) | (spans == 0))
+    for j in range(len(values)):
+        row, now, later = out[j], values[j, start:], values[j, start + longest :]
+        for k in range(regular):
+            row[k] = now[k] - decay[k] * later[k]
+        for k in others:
+            row[k] = now[k] - decay[k] * now[k + spans[k]] if spans[k] else 0.0
+    return out

@@ -1,0 +1,68 @@
+"""The fastest way to pass a space over many rows.
+
+For most spaces that is their own design. Sines of one state are instead written as combinations of high-order
+B-splines on a fine grid, as a non-uniform FFT does: a row then touches 12 functions, whatever the degree.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftwise.bases.axes import FourierAxis
+from driftwise.bases.design import Design
+from driftwise.bases.local import LocalDesign
+from driftwise.bases.pieces import Pieces, cell_polynomials
+from driftwise.bases.space import Space
+from driftwise.maths.arrays import Floats
+from driftwise.maths.compiled import frozen
+
+_WIDTH = 12
+# The highest frequency is off by 1 / (this − 1)^_WIDTH = 4e-12 of its size, and the others by far less.
+_CELLS_PER_WAVE = 10
+_DEGREES = range(12, 400)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Working functions φ, with ψ = mixing · φ. No mixing means that they are the space's own."""
+
+    design: Callable[[Floats], Design]
+    size: int
+    batch_rows: int
+    mixing: Floats | None = None
+
+    @property
+    def workers(self) -> int:
+        """As many threads as can each hold a size-by-size matrix within 1 GB in all."""
+        return max(1, (1 << 27) // self.size**2)
+
+    def working(self, coefficients: Floats) -> Floats:
+        """The same function, as coefficients of φ."""
+        return coefficients if self.mixing is None else coefficients @ self.mixing
+
+    def rows(self, sums: Floats) -> Floats:
+        """Sums of ψ from sums of φ, along the last axis."""
+        return sums if self.mixing is None else sums @ self.mixing.T
+
+    def square(self, matrix: Floats) -> Floats:
+        """Sums of ψψᵀ from sums of φφᵀ."""
+        return self.rows(self.rows(matrix).T).T
+
+
+def layout_for(space: Space, rows: int) -> Layout:
+    """The layout for a pass over that many rows."""
+    axis = space.axes[0] if len(space.axes) == 1 else None
+    if not (isinstance(axis, FourierAxis) and axis.degree in _DEGREES and rows > 200 * axis.degree):
+        return Layout(space.design, space.size, space.batch_rows)
+    cells = _CELLS_PER_WAVE * axis.degree
+    pieces = Pieces.over(np.linspace(0, 1, cells + 1), cell_polynomials(np.arange(2.0 * _WIDTH), _WIDTH))
+    centres = np.zeros((pieces.size, axis.column + 1))
+    centres[:, -1] = (np.arange(pieces.size) + 1 - _WIDTH / 2) / cells * axis.period
+    frequency = (space.index[:, :1] + 1) // 2
+
+    def design(states: Floats) -> Design:
+        turns = np.minimum(axis.turns(states), 1 - 1e-15)
+        return LocalDesign.at(frozen(turns[:, None]), [(0, pieces)])
+
+    return Layout(design, pieces.size, 1 << 15, space.matrix(centres) / np.sinc(frequency / cells) ** _WIDTH)

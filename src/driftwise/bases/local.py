@@ -1,0 +1,195 @@
+"""The design of a basis in which few functions are alive at any state: tensor products of B-splines."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftwise.bases.lanes import load, spread, store, times, times_plus, total
+from driftwise.bases.pieces import Pieces
+from driftwise.maths.arrays import Array, Floats, Ints
+from driftwise.maths.compiled import inlined, kernel
+
+Runs = tuple[int, ...]
+_BAND = 30  # Not a power of two, which would put the diagonal in one set of the cache.
+
+
+@dataclass(frozen=True)
+class LocalDesign:
+    """Row k's live functions come in runs of four: first[k] + runs[r] + (0, 1, 2, 3), with values[k]."""
+
+    first: Array
+    values: Floats
+    runs: Runs
+
+    @classmethod
+    def at(cls, states: Floats, factors: Sequence[tuple[int, Pieces]]) -> "LocalDesign":
+        """The tensor product of (column, pieces) factors. The last factor's functions are numbered fastest."""
+        column, pieces = factors[-1]
+        first, values = pieces.evaluate(states, column)
+        runs, stride = tuple(range(0, values.shape[1], 4)), pieces.size
+        for column, pieces in factors[-2::-1]:
+            outer_first, outer = pieces.evaluate(states, column)
+            values = _widen(outer_first, outer, stride, first, values, runs)
+            runs, stride = tuple(i * stride + run for i in range(4) for run in runs), stride * pieces.size
+        return cls(first, values, runs)
+
+    def combine(self, coefficients: Floats) -> Floats:
+        out = np.empty(len(self.first))
+        _combine(self.first, self.values, self.runs, np.ascontiguousarray(coefficients), out)
+        return out
+
+    def quadratic(self, matrix: Floats) -> Floats:
+        out = np.empty(len(self.first))
+        _quadratic(self.first, self.values, self.runs, np.ascontiguousarray(matrix), out)
+        return out
+
+    def add_sums(self, out: Floats, edges: Ints, blocks: Ints, lag: int, weight: Floats) -> None:
+        _add_sums(self.first, self.values, self.runs, out, edges, blocks, lag, weight)
+
+    def add_gram(self, out: Floats, rows: slice, lag: int, weight: Floats) -> None:
+        _add_gram(self.first, self.values, self.runs, out, rows.start, rows.stop, lag, weight)
+
+    def add_moments(self, out: Floats, rows: slice, lag: int, span: Array, discount: Floats) -> None:
+        _add_moments(self.first, self.values, self.runs, out, rows.start, rows.stop, lag, span, discount)
+
+
+@kernel
+def _widen(outer_first: Array, outer: Floats, stride: int, first: Array, inner: Floats, runs: Runs) -> Floats:
+    """Multiply by one more factor. Moves `first` in place."""
+    width = 4 * len(runs)
+    out = np.empty((len(first), 4 * width))
+    for k in range(len(first)):
+        first[k] += outer_first[k] * stride
+        for r in range(len(runs)):
+            lanes = load(inner, k * width + 4 * r)
+            for i in range(4):
+                store(out, (4 * k + i) * width + 4 * r, times(spread(outer[k, i]), lanes))
+    return out
+
+
+@inlined
+def _dot(values: Floats, k: int, runs: Runs, vector: Floats, at: int) -> float:
+    lanes = spread(0.0)
+    for r in range(len(runs)):
+        lanes = times_plus(load(values, 4 * (k * len(runs) + r)), load(vector, at + runs[r]), lanes)
+    return float(total(lanes))
+
+
+@kernel
+def _combine(first: Array, values: Floats, runs: Runs, coefficients: Floats, out: Floats) -> None:
+    for k in range(len(first)):
+        out[k] = _dot(values, k, runs, coefficients, first[k])
+
+
+@kernel
+def _quadratic(first: Array, values: Floats, runs: Runs, matrix: Floats, out: Floats) -> None:
+    for k in range(len(first)):
+        result = 0.0
+        for i in range(4 * len(runs)):
+            row = first[k] + runs[i // 4] + i % 4
+            result += values[k, i] * _dot(values, k, runs, matrix, row * len(matrix) + first[k])
+        out[k] = result
+
+
+@kernel
+def _add_sums(
+    first: Array, values: Floats, runs: Runs, out: Floats, edges: Ints, blocks: Ints, lag: int, weight: Floats
+) -> None:
+    size = out.shape[1]
+    cells = np.zeros((size, 2, 4))
+    for piece in range(len(blocks)):
+        start, stop, sums = max(edges[piece], lag), edges[piece + 1], out[blocks[piece]]
+        if len(runs) == 1 and stop - start > 8 * size:  # See `_band`. Odd and even rows need not wait on each other.
+            for k in range(start, stop):
+                at = 8 * first[np.uintp(k - lag)] + 4 * (k & 1)
+                store(cells, at, times_plus(spread(weight[np.uintp(k)]), load(values, 4 * (k - lag)), load(cells, at)))
+            for j in range(size - 3):
+                for i in range(4):
+                    sums[j + i] += cells[j, 0, i] + cells[j, 1, i]
+            cells[:] = 0.0
+            continue
+        for k in range(start, stop):
+            left, scale = k - lag, spread(weight[np.uintp(k)])
+            for r in range(len(runs)):
+                at = first[np.uintp(left)] + runs[r]
+                store(sums, at, times_plus(scale, load(values, 4 * (left * len(runs) + r)), load(sums, at)))
+
+
+@kernel
+def _band(out: Floats, runs: Runs) -> Floats:
+    """With one state, separate 4-by-4 blocks for the entries near the diagonal of `out`.
+
+    In `out` itself the blocks of neighbouring cells overlap, and the processor stalls on each such update.
+    """
+    return np.zeros((len(out) - 3 if len(runs) == 1 else 0, _BAND, 4, 4))
+
+
+@kernel
+def _add_band(out: Floats, band: Floats) -> None:
+    for row in range(len(band)):
+        for column in range(max(row - _BAND // 2, 0), min(row + _BAND // 2, len(band))):
+            for i in range(4):
+                at = (row + i) * len(out) + column
+                block = 16 * (row * _BAND + column - row + _BAND // 2)
+                store(out, at, times_plus(spread(1.0), load(band, block + 4 * i), load(out, at)))
+
+
+@inlined
+def _add_outer(
+    out: Floats, band: Floats, row: int, column: int, values: Floats, left: int, runs: Runs, lanes: object
+) -> None:
+    """Add ψ(left) · lanes, where ψ's first live function is `row`, to the four columns from `column`."""
+    slot = np.uintp(column - row + _BAND // 2)
+    if len(runs) == 1 and slot < _BAND:
+        at = 16 * (row * _BAND + np.intp(slot))
+        for i in range(4):
+            store(band, at + 4 * i, times_plus(spread(values[np.uintp(left), i]), lanes, load(band, at + 4 * i)))
+    else:
+        for r in range(len(runs)):
+            for i in range(4):
+                at = (row + runs[r] + i) * len(out) + column
+                store(out, at, times_plus(spread(values[np.uintp(left), 4 * r + i]), lanes, load(out, at)))
+
+
+@kernel
+def _add_gram(
+    first: Array, values: Floats, runs: Runs, out: Floats, start: int, stop: int, lag: int, weight: Floats
+) -> None:
+    band = _band(out, runs)
+    for k in range(max(start, lag), stop):
+        left = k - lag
+        row = first[np.uintp(left)]
+        for r in range(len(runs)):
+            lanes = times(spread(weight[np.uintp(k)]), load(values, 4 * (left * len(runs) + r)))
+            _add_outer(out, band, row, row + runs[r], values, left, runs, lanes)
+    _add_band(out, band)
+
+
+@kernel
+def _add_moments(
+    first: Array,
+    values: Floats,
+    runs: Runs,
+    out: Floats,
+    start: int,
+    stop: int,
+    lag: int,
+    span: Array,
+    discount: Floats,
+) -> None:
+    band = _band(out, runs)
+    for k in range(max(start, lag), stop):
+        left, end = k - lag, k + span[np.uintp(k)]
+        if end == k:
+            continue
+        row, here, there = first[np.uintp(left)], first[np.uintp(k)], first[np.uintp(end)]
+        minus = spread(-discount[np.uintp(k)])
+        for r in range(len(runs)):
+            now, later = load(values, 4 * (k * len(runs) + r)), load(values, 4 * (end * len(runs) + r))
+            if len(runs) > 1 and here == there:  # With one run, the second update is cheaper than the branch.
+                _add_outer(out, band, row, here + runs[r], values, left, runs, times_plus(minus, later, now))
+            else:
+                _add_outer(out, band, row, here + runs[r], values, left, runs, now)
+                _add_outer(out, band, row, there + runs[r], values, left, runs, times(minus, later))
+    _add_band(out, band)
