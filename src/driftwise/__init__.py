@@ -1,0 +1,61 @@
+"""Reinforcement learning in continuous time, on the clock that the data really has."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from driftwise import problems
+    from driftwise.bases.families import Features, Fourier, Polynomial, Spline
+    from driftwise.data.doubts import DriftwiseWarning
+    from driftwise.data.reading import read
+    from driftwise.data.trajectories import Trajectories
+    from driftwise.evaluation.backtest import backtest
+    from driftwise.evaluation.compare import compare
+    from driftwise.evaluation.evaluate import evaluate
+    from driftwise.evaluation.fit import Fit
+    from driftwise.loading import load
+
+__all__ = [
+    "DriftwiseWarning",
+    "Features",
+    "Fit",
+    "Fourier",
+    "Polynomial",
+    "Spline",
+    "Trajectories",
+    "backtest",
+    "compare",
+    "evaluate",
+    "load",
+    "problems",
+    "read",
+]
+
+# Names are imported on first use, so that the command line starts at once.
+_HOMES = {
+    "DriftwiseWarning": "data.doubts",
+    "Features": "bases.families",
+    "Fit": "evaluation.fit",
+    "Fourier": "bases.families",
+    "Polynomial": "bases.families",
+    "Spline": "bases.families",
+    "Trajectories": "data.trajectories",
+    "backtest": "evaluation.backtest",
+    "compare": "evaluation.compare",
+    "evaluate": "evaluation.evaluate",
+    "load": "loading",
+    "read": "data.reading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "problems":
+        return import_module("driftwise.problems")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'driftwise' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"driftwise.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

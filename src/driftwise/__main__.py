@@ -1,0 +1,5 @@
+"""`python -m driftwise`."""
+
+from driftwise.cli.main import main
+
+main()

@@ -1,0 +1,125 @@
+"""The `driftwise` command."""
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import driftwise
+from driftwise.cli.options import At, BasisText, DiscountRate, Json, Log, Order, parse_basis, parse_points, reads_log
+from driftwise.cli.output import collecting_doubts, print_json, print_text, printable
+
+app = typer.Typer(
+    help="Reinforcement learning in continuous time, on the clock that the data really has.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+_QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+
+
+@app.command()
+@reads_log
+def evaluate(
+    log: Log,
+    discount_rate: DiscountRate,
+    at: At = None,
+    basis: BasisText = None,
+    order: Order = None,
+    as_json: Json = False,
+    report: Annotated[Path | None, typer.Option(help="Write an HTML report.")] = None,
+    save: Annotated[Path | None, typer.Option(help="Save the fit, for compare or driftwise.load.")] = None,
+) -> None:
+    """Estimate the value and its gradient from a log, with 95% intervals."""
+    log.protect(report, save)
+    with collecting_doubts() as doubts:
+        data = log.read()
+        x = parse_points(at, data.state_names) if at else None
+        fit = driftwise.evaluate(data, discount_rate=discount_rate, basis=parse_basis(basis), order=order)
+        x = fit.support.central(_QUANTILES) if x is None else x
+        value, gradient, (low, high) = fit.value(x), fit.gradient(x), fit.interval(x)
+        slope_low, slope_high = fit.gradient_interval(x)
+        if save:
+            fit.save(save)
+        if report:
+            fit.report(report)
+    if as_json:
+        results = {"at": x, "value": value, "low": low, "high": high, "gradient": gradient}
+        results |= {"gradient_low": slope_low, "gradient_high": slope_high}
+        print_json(asdict(fit.diagnostics) | {"states": fit.state_names, **results, "warnings": doubts})
+        return
+    names = fit.state_names
+    slopes = ["gradient"] if len(names) == 1 else [f"d/d {name}" for name in names]
+    columns = [*zip(names, x.T, strict=True), ("value", value), ("95% low", low), ("95% high", high)]
+    print_text(fit.diagnostics.facts(), [*columns, *zip(slopes, gradient.T, strict=True)], doubts)
+
+
+@app.command()
+@reads_log
+def backtest(
+    log: Log,
+    discount_rate: DiscountRate,
+    basis: BasisText = None,
+    order: Order = None,
+    folds: Annotated[int, typer.Option(help="How many stretches to forecast.")] = 5,
+    as_json: Json = False,
+) -> None:
+    """Fit on the past and score the forecasts on what followed, beside naive ones."""
+    with collecting_doubts() as doubts:
+        data = log.read()
+        test = driftwise.backtest(data, discount_rate=discount_rate, basis=parse_basis(basis), order=order, folds=folds)
+    if as_json:
+        errors = {name: getattr(test, name) for name in ("error", "mean_reward_error", "current_reward_error", "folds")}
+        print_json({"rows": len(data), "dropped": data.dropped, "scored": len(test.rows), **errors, "warnings": doubts})
+    else:
+        print_text([f"{len(data):,} rows kept and {data.dropped:,} dropped.", str(test)], doubts=doubts)
+
+
+@app.command()
+def compare(
+    first: Annotated[Path, typer.Argument(help="A fit from evaluate --save.")],
+    second: Annotated[Path, typer.Argument(help="A fit to another log of the same states.")],
+    at: At = None,
+    as_json: Json = False,
+) -> None:
+    """The mean difference in value between two saved fits, with its 95% interval."""
+    with collecting_doubts() as doubts:
+        a, b = driftwise.load(first), driftwise.load(second)
+        doubts += [f"{path}: {text}" for path, fit in ((first, a), (second, b)) for text in fit.diagnostics.warnings]
+        x = parse_points(at, a.state_names) if at else a.support.central(_QUANTILES)
+        result = driftwise.compare(a, b, at=x)
+    if as_json:
+        print_json(asdict(result) | {"at": x, "warnings": doubts})
+    else:
+        print_text([f"{result}\nThe mean is over these states:"], list(zip(a.state_names, x.T, strict=True)), doubts)
+
+
+@app.command()
+def demo(rows: Annotated[int, typer.Option(help="The length of the log.")] = 100_000, seed: int = 0) -> None:
+    """Evaluate a generated log whose true value is known."""
+    process, x = driftwise.problems.OrnsteinUhlenbeck(), [-2.0, -1.0, 0.0, 1.0, 2.0]
+    with collecting_doubts() as doubts:
+        fit = driftwise.evaluate(process.simulate(rows, 0.05, clock="bursty", seed=seed), discount_rate=1)
+        (low, high), slope = fit.interval(x), fit.gradient(x)[:, 0]
+        values = [
+            ("x", x),
+            ("true value", process.value(x, 1)),
+            ("value", fit.value(x)),
+            ("95% low", low),
+            ("95% high", high),
+        ]
+    title = "dX = -X dt + sqrt(2) dW with reward X^2, seen on a clock whose steps differ by 15 to 1."
+    slopes = [("true gradient", process.gradient(x, 1)[:, 0]), ("gradient", slope)]
+    print_text([title, *fit.diagnostics.facts()], values + slopes, doubts)
+
+
+def main() -> None:
+    """Run the command. Bad input ends with its message, not a traceback."""
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        app()
+    except (ValueError, OSError) as error:
+        sys.exit(printable(f"Error: {error}"))

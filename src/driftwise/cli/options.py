@@ -1,0 +1,107 @@
+"""Options that several commands share, and their meaning."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import driftwise
+
+if TYPE_CHECKING:
+    from driftwise.bases.families import Basis
+    from driftwise.maths.arrays import Floats
+
+DiscountRate = Annotated[str, Option(help="Per unit of time, or with its own unit: 0.08/year.", metavar="RATE")]
+BasisText = Annotated[
+    str | None,
+    Option("--basis", help="spline:SIZE, polynomial:DEGREE or fourier:DEGREE[:PERIOD].", show_default="chosen"),
+]
+Order = Annotated[
+    int | None, Option(help="From 2 to 6. With --basis, gives the plain estimator.", show_default="chosen")
+]
+At = Annotated[list[str] | None, Option(help="A state, as X1,X2,... Repeat for more.", show_default="quantiles")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
+
+def _reading(help: str) -> Any:
+    return Option(help=help, rich_help_panel="Reading the file", show_default=False)
+
+
+@dataclass(frozen=True)
+class Log:
+    """The arguments of `driftwise.read`."""
+
+    file: Annotated[str, Argument(help="A CSV, Parquet or xlsx file, or a quoted glob.", metavar="FILE")]
+    time: Annotated[str, _reading("The time column.")]
+    state: Annotated[list[str], _reading("A state column or formula. Repeat for more.")]
+    reward: Annotated[str, _reading("The reward column or formula.")]
+    time_unit: Annotated[str | None, _reading("second, minute, hour, day, week or year. Dates need it.")] = None
+    reward_kind: Annotated[str, _reading("rate (per unit time; the default) or amount (until the next row).")] = "rate"
+    action: Annotated[list[str] | None, _reading("An action column. Repeat for more.")] = None
+    episode: Annotated[str | None, _reading("The column of episode labels.")] = None
+    terminal: Annotated[str | None, _reading("The column that is true where an episode ends for good.")] = None
+    time_format: Annotated[str | None, _reading("A strftime pattern, or epoch-s, epoch-ms, epoch-us, epoch-ns.")] = None
+    time_zone: Annotated[str | None, _reading("The zone of local times, such as Europe/Berlin.")] = None
+    decimal: Annotated[str | None, _reading("The decimal mark, where the file leaves it open.")] = None
+    sheet: Annotated[str | None, _reading("The sheet of a workbook.")] = None
+    encoding: Annotated[str | None, _reading("The encoding, if not Unicode or Western European.")] = None
+
+    def read(self) -> "driftwise.Trajectories":
+        settings = asdict(self)
+        return driftwise.read(settings.pop("file"), **settings)
+
+    def protect(self, *outputs: Path | None) -> None:
+        """Refuse to write over the log, or to write two results to one file."""
+        paths = [path.expanduser().resolve() for path in (Path(self.file), *outputs) if path is not None]
+        if len(set(paths)) < len(paths):
+            raise ValueError("the log and each output must be different files")
+
+
+def reads_log(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command, whose first parameter is a `Log`, all the options that make one."""
+    shared = inspect.signature(Log).parameters
+    own = list(inspect.signature(command).parameters.values())[1:]
+
+    @functools.wraps(command)
+    def wrapper(**options: Any) -> None:
+        command(Log(**{name: options.pop(name) for name in shared}), **options)
+
+    parameters = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in (*shared.values(), *own)]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper
+
+
+def parse_basis(text: str | None) -> "Basis | None":
+    """A basis from text such as spline:12."""
+    if text is None:
+        return None
+    match text.lower().split(":"):
+        case ["spline", size] if size.isdecimal():
+            return driftwise.Spline(int(size))
+        case ["polynomial", degree] if degree.isdecimal():
+            return driftwise.Polynomial(int(degree))
+        case ["fourier", degree, *periods] if degree.isdecimal() and len(periods) < 2:
+            return driftwise.Fourier(int(degree), _numbers(periods[0], "--basis") if periods else 1.0)
+    raise ValueError(f"--basis must be spline:SIZE, polynomial:DEGREE or fourier:DEGREE[:PERIOD]; got {text!r}")
+
+
+def parse_points(texts: list[str], names: tuple[str, ...]) -> "Floats":
+    """One state per --at. With a single state, one --at may list several."""
+    from driftwise.data.checks import points
+
+    rows = [_numbers(text, "--at") for text in texts]
+    if len(names) > 1 and any(len(row) != len(names) for row in rows):
+        raise ValueError(f"each --at must give {len(names)} numbers, for {', '.join(names)}, separated by commas")
+    return points([value for row in rows for value in row] if len(names) == 1 else rows, len(names), "--at")
+
+
+def _numbers(text: str, option: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise ValueError(f"{option} must hold numbers, separated by commas; got {text!r}") from None

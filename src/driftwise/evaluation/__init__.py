@@ -1,0 +1,1 @@
+"""Policy evaluation: summaries, moments, the estimate, its intervals and diagnostics."""

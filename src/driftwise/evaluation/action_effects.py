@@ -1,0 +1,202 @@
+"""Learning the advantage from logged actions.
+
+A step's residual per unit time has mean q(x, a). It is regressed on products of functions of the action with
+functions of the state, which include the ∇V and ∇²V that multiply a change of drift and of noise. The few
+products that matter are picked one by one. The reward goes first and alone, since it has little noise.
+"""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from driftwise.bases.dense import multiply_rows
+from driftwise.bases.space import Space
+from driftwise.bases.storage import pack_space, unpack_space
+from driftwise.data.chunks import Chunk, single_threaded_blas, sweep
+from driftwise.data.trajectories import Trajectories
+from driftwise.evaluation.exploration import unexplored
+from driftwise.evaluation.origin import Origin
+from driftwise.evaluation.scores import residuals
+from driftwise.evaluation.spaces import effect_axes, effect_terms, joined
+from driftwise.evaluation.summary import summarise
+from driftwise.evaluation.support import Support, survey
+from driftwise.evaluation.surface import Surface
+from driftwise.evaluation.windows import Rule, cut_windows
+from driftwise.maths.arrays import Floats, Ints
+
+#: Second derivatives are differences of the gradient over this share of a state's spread.
+CURVATURE_STEP = 0.02
+_ACTION_MODES = 8
+_FEW_STATES = 3
+_MAX_CANDIDATES = 3000
+_MAX_PICKS = 120
+_BATCH = 2048
+_WORK = 2e11
+#: The squared z score that a product needs.
+_EVIDENCE = 10.0
+
+
+@dataclass(frozen=True, eq=False)
+class ActionEffects:
+    """q = coefficients · (products of rows of `table`), where the products of state functions alone centre it."""
+
+    surface: Surface
+    states: Support
+    actions: Support
+    state_space: Space
+    action_space: Space
+    products: Ints
+    coefficients: Floats
+
+    def table(self, x: Floats, a: Floats) -> Floats:
+        """The state space, whose first function is 1; then ∇V and the diagonal of ∇²V; then the action space."""
+        spread = self.states.domain.spread
+        bends = [self.surface.curvature(x, i, CURVATURE_STEP * spread[i])[:, i] for i in range(self._bends)]
+        return np.vstack([self.state_space.matrix(x), self.surface.gradient(x).T, *bends, self.action_space.matrix(a)])
+
+    @property
+    def _bends(self) -> int:
+        """With many states, the Hessian costs too much, and polynomials of the state stand in for it."""
+        width = len(self.states.domain.names)
+        return width if width <= _FEW_STATES else 0
+
+    def candidates(self) -> Ints:
+        """The products to choose among, simplest first."""
+        width, size = len(self.states.domain.names), self.state_space.size
+        few = width <= _FEW_STATES
+        slopes, bends = range(size, size + width), range(size + width, size + width + self._bends)
+        state_degree, action_degree = _degrees(self.state_space), _degrees(self.action_space)
+        simple = [j for degree in range(1, 5 if few else 3) for j in np.flatnonzero(state_degree == degree)]
+        simple = simple if width <= 8 else [j for j in simple if not self.state_space.index[j, 1]]
+        factors = [(0, 0), *((j, 0) for j in (*slopes, *bends, *simple))]
+        factors += [(i, j) for i in (*slopes, *bends) for j in simple if few and state_degree[j] <= 2]
+        rows = [
+            (size + width + self._bends + i, *factor)
+            for place, factor in enumerate(factors)
+            for i, degree in enumerate(action_degree)
+            if degree <= 2 or place <= width
+        ]
+        return np.array(rows[:_MAX_CANDIDATES], np.int64)
+
+    def __call__(self, x: Floats, a: Floats) -> Floats:
+        out = np.empty(len(x))
+        for first in range(0, len(x), _BATCH):
+            rows = slice(first, first + _BATCH)
+            out[rows] = self.coefficients @ multiply_rows(self.table(x[rows], a[rows]), self.products)
+        return out
+
+    def pack(self) -> dict[str, Any]:
+        spaces = {"state_space": pack_space(self.state_space), "action_space": pack_space(self.action_space)}
+        return spaces | {"actions": self.actions.pack(), "products": self.products, "coefficients": self.coefficients}
+
+    @classmethod
+    def unpack(cls, content: dict[str, Any], surface: Surface, states: Support) -> "ActionEffects":
+        actions, products = Support.unpack(content["actions"]), np.ascontiguousarray(content["products"], np.int64)
+        state_space = unpack_space(content["state_space"], [], len(states.domain.names))
+        action_space = unpack_space(content["action_space"], [], len(actions.domain.names))
+        effects = cls(surface, states, actions, state_space, action_space, products, content["coefficients"])
+        height = state_space.size + len(states.domain.names) + effects._bends + action_space.size
+        if products.shape != (len(effects.coefficients), 3) or not 0 <= products.min() <= products.max() < height:
+            raise ValueError("a term of the advantage is out of range")
+        return effects
+
+
+def _degrees(space: Space) -> Ints:
+    return np.concatenate([[0], *(np.arange(1, axis.size + 1) for axis in space.axes)])[space.index].sum(axis=1)
+
+
+def learn_effects(origin: Origin, beta: float, surface: Surface, states: Support) -> ActionEffects | str:
+    """The fitted effects, or the reason why the log cannot give them."""
+    data = origin.data
+    with single_threaded_blas():
+        actions = _survey_actions(data, beta)
+        columns, state_space = states.domain.informative(), Space.constant()
+        if columns:
+            base, groups = effect_terms(states, columns)
+            state_space = joined(base, groups if len(columns) <= _FEW_STATES else [])
+        refusal = unexplored(data, state_space, actions.domain)
+        if refusal:
+            return refusal
+        axes = effect_axes(actions, actions.domain.informative(), _ACTION_MODES)
+        index = [(j, 0) for j in range(1, len(axes) * _ACTION_MODES + 1)]
+        index += combinations(range(1, len(axes) * _ACTION_MODES, _ACTION_MODES), 2)
+        parts = surface, states, actions, state_space, Space.of(axes, np.array(index))
+        blank = ActionEffects(*parts, np.zeros((0, 3), np.int64), np.zeros(0))
+        products = np.vstack([np.arange(state_space.size)[:, None] * [1, 0, 0], blank.candidates()])
+        gram, noise = _regression_sums(data, Rule(beta, 2, origin.gap), blank, products)
+        coefficients = _fit(gram, noise, state_space.size)
+    kept = (coefficients != 0) | ~products.any(axis=1)
+    return ActionEffects(*parts, products[kept], coefficients[kept])
+
+
+def _survey_actions(data: Trajectories, beta: float) -> Support:
+    assert data.actions is not None
+    view = copy.copy(data)
+    view.states, view.state_names = data.actions, tuple(f"a{i}" for i in range(data.actions.shape[1]))
+    return survey(view, summarise(view, beta).domain)
+
+
+def _regression_sums(data: Trajectories, rule: Rule, effects: ActionEffects, products: Ints) -> tuple[Floats, Floats]:
+    """Σ Δ zzᵀ for z = (products, reward rate, residual rate), and Σ δ² ppᵀ for the products alone."""
+    size = len(products)
+
+    def work(chunks: Iterator[Chunk]) -> tuple[Floats, Floats]:
+        gram, noise = np.zeros((size + 2, size + 2)), np.zeros((size, size))
+        for chunk in chunks:
+            windows, steps = cut_windows(chunk, rule), np.diff(chunk.times, append=0.0)
+            used = chunk.own.start + np.flatnonzero((windows.linked & (steps > 0))[chunk.own])
+            # The next row's reward belongs to the next action, so this row's is held over the step.
+            rate = chunk.rewards / (np.where(steps > 0, steps, 1) if data.reward_kind == "amount" else 1)
+            earned = rate * -np.expm1(-rule.beta * np.abs(steps)) / rule.beta
+            residual = residuals(effects.surface.value(chunk.states), windows.span, windows.discount, earned)[used]
+            values = multiply_rows(effects.table(chunk.states[used], chunk.actions[used]), products)
+            weighted = np.vstack([values, rate[used], residual / steps[used]]) * np.sqrt(steps[used])
+            gram += weighted @ weighted.T
+            values *= residual
+            noise += values @ values.T
+        return gram, noise
+
+    grams, noises = zip(*sweep(data, work, rows=_BATCH, at_most=int(_WORK / size**2)), strict=True)
+    return np.sum(grams, axis=0), np.sum(noises, axis=0)
+
+
+def _fit(gram: Floats, noise: Floats, centring: int) -> Floats:
+    """Coefficients of the products, of which the first `centring` depend on the state alone."""
+    size = len(noise)
+    scale = 1 / np.sqrt(np.where(np.diag(gram) > 0, np.diag(gram), 1))[:size]
+    square, targets = gram[:size, :size] * np.outer(scale, scale), gram[:size, size:] * scale[:, None]
+    # Taking from each product its mean given the state makes the advantage average to zero under the policy.
+    given_state = np.linalg.inv(square[:centring, :centring] + 1e-10 * np.eye(centring))
+    centred = np.vstack([-given_state @ square[:centring, centring:], np.eye(size - centring)])
+    reward_left = gram[-2, -2] - targets[:centring, 0] @ given_state @ targets[:centring, 0]
+    square, (reward, residual) = centred.T @ square @ centred, targets.T @ centred
+    noise = centred.T @ (noise * np.outer(scale, scale)) @ centred / (gram[-1, -1] or 1.0)
+    direct = _pick(square, reward, noise, reward_left)
+    rest = gram[-1, -1] - direct @ (2 * residual - square @ direct)
+    return scale * (centred @ (direct + _pick(square, residual - square @ direct, noise, rest)))
+
+
+def _pick(square: Floats, target: Floats, noise: Floats, left: float) -> Floats:
+    """Forward selection. The covariance of `target` is `noise` times the sum of squares `left` to explain."""
+    directions = np.zeros((len(target), 0))  # Orthonormal under `square`, and spanning what is picked.
+    start = left
+    while directions.shape[1] < _MAX_PICKS and left > 1e-9 * start:
+        overlap = square @ directions
+        length = np.diag(square) - np.sum(overlap**2, axis=1)
+        score = target - overlap @ (target @ directions)
+        spill = noise @ directions
+        variance = np.diag(noise) - np.sum(overlap * (2 * spill - overlap @ (directions.T @ spill)), axis=1)
+        usable = (length > 1e-8) & (score**2 > _EVIDENCE * variance * left)
+        if not usable.any():
+            break
+        # Among nearly equal products, the simpler one comes first.
+        gain = np.where(usable, score**2 / np.maximum(length, 1e-8), 0)
+        best = int(np.argmax(gain >= 0.97 * gain.max()))
+        direction = np.eye(1, len(target), best)[0] - directions @ overlap[best]
+        directions = np.column_stack([directions, direction / np.sqrt(length[best])])
+        left -= gain[best]
+    return directions @ (target @ directions)

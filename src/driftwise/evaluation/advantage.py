@@ -1,0 +1,114 @@
+"""The advantage rate (Mou's Proposition 1), for rewards and noise that may also depend on the action:
+
+q(x, a) = h(x, a) − E_π h(x, ·),    h = r + drift·∇V + ½ Tr(Λ∇²V)
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from driftwise.bases.domain import Domain
+from driftwise.data.checks import points, real_array
+from driftwise.data.doubts import warn
+from driftwise.evaluation.action_effects import CURVATURE_STEP, ActionEffects, learn_effects
+from driftwise.evaluation.origin import Origin
+from driftwise.evaluation.support import Support
+from driftwise.evaluation.surface import Surface
+from driftwise.maths.arrays import Floats
+
+Model = Callable[..., Any] | None
+
+
+@dataclass(frozen=True)
+class LoggedAdvantage:
+    """The advantage that a log's own actions reveal, learned on first use. Text in its place says why there is none."""
+
+    learn: Callable[[], ActionEffects | str]
+
+    @classmethod
+    def deferred(cls, origin: Origin, beta: float, surface: Surface, support: Support) -> "LoggedAdvantage":
+        return cls(partial(learn_effects, origin, beta, surface, support))
+
+    @cached_property
+    def effects(self) -> ActionEffects | str:
+        return self.learn()
+
+    def __call__(self, x: Floats, a: Any) -> Floats:
+        if isinstance(self.effects, str):
+            raise ValueError(self.effects)
+        x, a = _paired(x, points(a, len(self.effects.actions.domain.names), "a"))
+        message = self.effects.actions.extrapolation(a, "actions")
+        if message:
+            warn(message, depth=2)
+        return self.effects(x, a)
+
+    def pack(self) -> dict[str, Any] | str:
+        return self.effects if isinstance(self.effects, str) else self.effects.pack()
+
+    @classmethod
+    def unpack(cls, content: dict[str, Any] | str, surface: Surface, support: Support) -> "LoggedAdvantage":
+        effects = content if isinstance(content, str) else ActionEffects.unpack(content, surface, support)
+        return cls(lambda: effects)
+
+
+def known_advantage(
+    surface: Surface,
+    domain: Domain,
+    x: Floats,
+    a: Any,
+    policy: Callable[..., Any],
+    drift: Model,
+    reward: Model,
+    volatility: Model,
+) -> Floats:
+    """The advantage under a model of how the action acts."""
+    a = real_array(a, "a")
+    x, a = _paired(x, points(a, a.shape[1] if a.ndim == 2 else 1 if len(x) > 1 or x.shape[1] == 1 else a.size, "a"))
+    (n, d), k = x.shape, a.shape[1]
+    if drift is None and k != d:
+        raise ValueError(f"give drift=: an action with {k} column(s) cannot simply add to the drift of {d} state(s)")
+    draws = _call(policy, "policy", (n, -1, k), x)
+    gradient = surface.gradient(x)
+    if volatility is not None:
+        hessian = np.stack([surface.curvature(x, i, CURVATURE_STEP * domain.spread[i]) for i in range(d)], axis=1)
+
+    def rate(action: Floats) -> Floats:
+        total = np.sum(gradient * (action if drift is None else _call(drift, "drift", (n, d), x, action)), axis=1)
+        if reward is not None:
+            total += _call(reward, "reward", (n,), x, action)
+        if volatility is not None:
+            result = np.asarray(volatility(x, action))
+            noise = _call(lambda: result, "volatility", (n, d, -1))
+            noise = noise if result.ndim == 3 else noise * np.eye(d)
+            total += np.einsum("kiw,kij,kjw->k", noise, hessian, noise) / 2
+        return total
+
+    return rate(a) - np.mean([rate(action) for action in draws.transpose(1, 0, 2)], axis=0)
+
+
+def _paired(x: Floats, a: Floats) -> tuple[Floats, Floats]:
+    """One action for each state. A single state or action is repeated."""
+    if len(x) != len(a) and 1 not in (len(x), len(a)):
+        raise ValueError(
+            f"x and a must have the same number of rows, or one of them a single row; got {len(x)} and {len(a)}"
+        )
+    n = len(x) if len(a) == 1 else len(a)
+    return np.broadcast_to(x, (n, x.shape[1])).copy(), np.broadcast_to(a, (n, a.shape[1])).copy()
+
+
+def _call(function: Callable[..., Any], name: str, shape: tuple[int, ...], *arguments: Floats) -> Floats:
+    """Call a user's function. Its result may leave out axes of length 1, and a −1 in `shape` is any length."""
+    result = real_array(function(*arguments), f"the result of {name}")
+    try:
+        shaped = result.reshape(shape)
+        if [size for size in shaped.shape if size != 1] != [size for size in result.shape if size != 1]:
+            raise ValueError
+    except ValueError:
+        wanted = ", ".join("any" if size < 0 else str(size) for size in shape)
+        raise ValueError(f"{name} must return shape ({wanted}); got {result.shape}") from None
+    if not np.isfinite(shaped).all():
+        raise ValueError(f"{name} returned NaN or infinity")
+    return shaped.astype(float)

@@ -1,0 +1,207 @@
+"""What a fit did, and why it may deserve doubt, in words that a user can act on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from driftwise.bases.space import Space
+from driftwise.data.trajectories import Trajectories
+from driftwise.data.units import duration_text
+from driftwise.evaluation.estimate import Estimate
+from driftwise.evaluation.scores import Scores
+from driftwise.evaluation.summary import GAP_RATIO, Summary
+from driftwise.evaluation.surface import Surface
+from driftwise.maths.arrays import Floats
+
+_SAMPLE_ROWS = 4096
+_LEAST_HORIZONS = 10
+_ERAS = 16
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """Facts about a log and its fit. `warnings` is empty when nothing calls for doubt."""
+
+    #: Rows kept, and rows dropped for a missing value.
+    rows: int
+    dropped: int
+    gaps: int
+    #: Recorded time without the gaps, and 1 / discount_rate, both in `time_unit`.
+    duration: float
+    horizon: float
+    time_unit: str | None
+    reward_kind: str
+    order: int
+    functions: int
+    #: How many functions' worth of freedom the smoothing leaves.
+    degrees_of_freedom: float
+    #: Mou's Tr(H₁⁻¹H₀), on standardised states. The squared H¹ error grows as this over the duration.
+    effective_dimension: float
+    #: How many rows back the test functions were taken, to remove measurement noise; 0 if there was none.
+    noise_lag: int
+    warnings: tuple[str, ...]
+
+    def facts(self) -> list[str]:
+        """The summary, a line per topic."""
+        per = f"per {self.time_unit or 'unit of time'}"
+        reward = f"a rate {per}" if self.reward_kind == "rate" else "the amount earned until the next row"
+        return [
+            f"{self.rows:,} rows kept and {self.dropped:,} dropped, covering {duration_text(self.duration, self.time_unit)}.",
+            f"The reward is {reward}. The discount rate is {1 / self.horizon:.4g} {per}, "
+            f"a horizon of {duration_text(self.horizon, self.time_unit)}.",
+            f"Order {self.order}, {self.functions:,} functions, {self.degrees_of_freedom:.1f} degrees of freedom, "
+            f"effective dimension {self.effective_dimension:.1f}.",
+        ]
+
+    def __str__(self) -> str:
+        return "\n".join([*self.facts(), *(f"Warning: {text}" for text in self.warnings)])
+
+
+def diagnose(data: Trajectories, summary: Summary, estimate: Estimate, surface: Surface) -> Diagnostics:
+    """Collect the facts, and run every check."""
+    rule = estimate.rule
+    rows = np.unique(np.linspace(0, len(data) - 1, max(_SAMPLE_ROWS, 2 * surface.space.size)).astype(int))
+    rows = rows if data.terminal is None else rows[data.terminal[rows] != 1]
+    sample = np.vstack([data.states[rows], summary.domain.example])
+    warnings = (
+        *_about_the_log(data, summary, estimate),
+        *_about_the_halves(estimate.scores),
+        *_about_the_state(estimate),
+        *(_about_the_steps(estimate, surface.step_bias) if data.reward_kind == "rate" else ()),
+        *_about_the_range(summary, rule.beta, surface.value(sample)),
+    )
+    return Diagnostics(
+        rows=len(data),
+        dropped=data.dropped,
+        gaps=summary.gaps,
+        duration=summary.duration,
+        horizon=1 / rule.beta,
+        time_unit=data.time_unit,
+        reward_kind=data.reward_kind,
+        order=rule.order,
+        functions=surface.space.size,
+        degrees_of_freedom=float(estimate.freedom),
+        effective_dimension=effective_dimension(surface.space, sample, summary.domain.spread),
+        noise_lag=rule.lag,
+        warnings=warnings,
+    )
+
+
+def effective_dimension(space: Space, states: Floats, spread: Floats) -> float:
+    """Tr(H₁⁻¹H₀), with H₀ = Σψψᵀ and H₁ = H₀ + Σ∇ψ∇ψᵀ over `states`, measured in units of `spread`."""
+    plain, slopes = np.zeros((2, space.size, space.size))
+    for first in range(0, len(states), space.batch_rows):
+        batch = states[first : first + space.batch_rows]
+        rows, ones = slice(0, len(batch)), np.ones(len(batch))
+        space.design(batch).add_gram(plain, rows, 0, ones)
+        for column, design in space.slopes(batch):
+            design.add_gram(slopes, rows, 0, ones * spread[column] ** 2)
+    slopes += plain
+    size = np.einsum("ii->i", slopes)
+    size += 1e-9 * size + (size == 0)
+    inverse = np.triu(lapack.dpotri(lapack.dpotrf(slopes)[0])[0])
+    return float(2 * np.vdot(inverse, plain) - np.diag(inverse) @ np.diag(plain))
+
+
+def _about_the_log(data: Trajectories, summary: Summary, estimate: Estimate) -> Iterator[str]:
+    horizons = estimate.rule.beta * summary.duration
+    if horizons + summary.terminals < _LEAST_HORIZONS:
+        yield (
+            f"The log is too short for the horizon: it covers {horizons:.2g} horizons, where {_LEAST_HORIZONS} or more "
+            "are needed. The value is little more than the mean reward times the horizon, and its interval is too "
+            "narrow. Record for longer, or raise the discount rate, and check its unit."
+        )
+    if summary.steps < max(5 * estimate.freedom, 30):
+        yield (
+            f"The log has too few rows: {summary.steps:,} steps for {estimate.freedom:.0f} degrees of freedom. "
+            "Record more, or use a smaller basis."
+        )
+    if summary.gaps:
+        yield (
+            f"The log has {summary.gaps:,} gap(s) longer than {duration_text(summary.gap, data.time_unit)}, over "
+            f"{GAP_RATIO} times the usual step. Each was treated as a break in the recording, so the value takes "
+            "no account of what happens during them."
+        )
+    if summary.ties > 0.3 * summary.steps:
+        yield (
+            f"In {summary.ties / summary.steps:.0%} of the steps no time passes, and each was read as a jump. "
+            "If rows with tied times belong to different series, name the episode column."
+        )
+
+
+def _about_the_halves(scores: Scores) -> Iterator[str]:
+    """Each half of the log should call for the same mean value, and the same scale for the value's shape."""
+    tallies = scores.tallies
+    if len(tallies) < _ERAS:
+        return
+    starts = np.arange(_ERAS) * len(tallies) // _ERAS
+    gain, horizon = (np.add.reduceat(tallies[name], starts) for name in ("gain", "horizon"))
+    first, second, error = _ratio_by_halves(gain, horizon)
+    advice = "The process may have changed or may still be drifting: fit the recent part, or add the missing state."
+    if abs(first - second) > 6 * error + 1e-6 * abs(first):
+        yield f"The halves of the log disagree: the mean value is {first:.3g} in the first and {second:.3g} in the second. {advice}"
+        return
+    first, second, error = _ratio_by_halves(tallies["value_residual"], tallies["value_fall"])
+    varies = scores.total("value2") > 1e-12 * scores.total("windows") * (gain.sum() / horizon.sum()) ** 2
+    if varies and abs(first - second) > max(4.5 * error, 0.1):
+        yield (
+            f"The halves of the log disagree: the first calls for {1 + first:.2f} times the fitted gradient, "
+            f"and the second for {1 + second:.2f} times. {advice}"
+        )
+
+
+def _ratio_by_halves(top: Floats, bottom: Floats) -> tuple[float, float, float]:
+    """Σtop / Σbottom in each half, and the standard error of their difference."""
+    ratios, variance = [], 0.0
+    for above, below in zip(np.array_split(top, 2), np.array_split(bottom, 2), strict=True):
+        total = below.sum() or np.inf
+        ratios.append(above.sum() / total)
+        variance += np.sum(((above - ratios[-1] * below) / total) ** 2) * len(above) / (len(above) - 1)
+    return ratios[0], ratios[1], float(np.sqrt(variance))
+
+
+def _about_the_state(estimate: Estimate) -> Iterator[str]:
+    correlations, tests = estimate.scores.probe_tests()
+    if estimate.rule.lag:
+        yield (
+            f"The state seems to carry measurement noise. Its bias was removed by looking {estimate.rule.lag} row(s) "
+            "back, so the value is that of the true state. If the quick reversals are real, add lag(x) as a state."
+        )
+    telling = (np.abs(tests) > 4.5) & (np.abs(correlations) > 0.02)
+    if telling.any():
+        reverses = telling[0] and tests[0] < 0
+        yield (
+            "The state is not Markov: earlier rows predict the fit's errors "
+            f"(correlation {max(correlations[telling], key=abs):+.2f}), so the value and its interval may be wrong. "
+            "Add what is missing as a state, such as a velocity, lag(x), ewma(x, half_life) or phase(period)."
+            + " Measurement noise also does this; it is removed unless both basis and order are fixed."
+            * bool(reverses)
+        )
+
+
+def _about_the_steps(estimate: Estimate, step_bias: float) -> Iterator[str]:
+    scores, rule = estimate.scores, estimate.rule
+    if scores.total("value2") <= 1e-12 * scores.total("windows") * estimate.centre**2:
+        return
+    kept = max(scores.memory()[0], 0.0) if not rule.lag else 1.0
+    if step_bias > 0.04 or kept < (0.45 if rule.order == 2 else 0.3):
+        yield (
+            "The steps are too coarse: the state changes so much between rows that the reward in between is a guess. "
+            f"Record more often{', or use a higher order' * (rule.order == 2 and kept > 0.3)}, or log reward amounts."
+        )
+
+
+def _about_the_range(summary: Summary, beta: float, values: Floats) -> Iterator[str]:
+    low, high = (reward / beta for reward in summary.reward_range)
+    if summary.terminals:
+        low, high = min(low, 0.0), max(high, 0.0)
+    margin = 0.05 * np.ptp(np.quantile(values, [0.1, 0.9])) + 1e-6 * np.abs(values).mean()
+    share = np.mean((values < low - margin) | (values > high + margin))
+    if share > 0.02:
+        yield (
+            f"At {share:.0%} of the logged states the value is outside what the rewards allow, {low:.3g} to {high:.3g}. "
+            "A one-off excursion or a drifting state can bend the whole fit: cut that stretch, or mark where it ends "
+            "as terminal."
+        )

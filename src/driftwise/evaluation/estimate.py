@@ -1,0 +1,108 @@
+"""From moments to an estimate with its covariance: the plain estimator, and the smoothed one."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from driftwise.bases.layout import layout_for
+from driftwise.bases.modes import FREE_DEGREE, Modes, modes_of
+from driftwise.bases.space import Space
+from driftwise.data.trajectories import Trajectories
+from driftwise.evaluation.moments import gather_moments, plain_solver
+from driftwise.evaluation.scores import Scores, gather_scores, noise_model
+from driftwise.evaluation.smoothing import Ladder
+from driftwise.evaluation.summary import Summary
+from driftwise.evaluation.windows import Rule
+from driftwise.maths.arrays import Floats
+
+#: The plain estimator's error bars come from about this many rows.
+PLAIN_SCORE_ROWS = 1 << 20
+#: On shorter logs the residuals depend enough on the fit to be worth taking again from the final one.
+_RESCORE_BELOW = 1 << 18
+#: A penalised fit's bias is read off the fit this many rungs further up the ladder.
+_BIAS_RUNGS = 5
+#: Picking single terms by their own size finds more false ones, so each must earn more.
+_SPARSE_PRICE = 6.0
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Coefficients for a space, with what is needed to judge them."""
+
+    space: Space
+    rule: Rule
+    coefficients: Floats
+    #: The covariance of the error in the coefficients is spread · spreadᵀ.
+    spread: Floats
+    scores: Scores
+    centre: float
+    freedom: float
+    #: The share of the space's freedom that the fit uses.
+    saturation: float = 1.0
+
+
+def plain_estimate(data: Trajectories, space: Space, rule: Rule) -> Estimate:
+    """Equation 14, with a sandwich covariance over blocks of the log."""
+    layout = layout_for(space, len(data))
+    moments = gather_moments(data, layout, rule)
+    solve = plain_solver(moments.matrix, space)
+    coefficients = solve(moments.vector[:, None])[:, 0]
+    scores = gather_scores(data, layout, rule, coefficients, moments.centre, at_most=PLAIN_SCORE_ROWS)
+    spread = solve(_centred(scores).T) * np.sqrt(moments.windows / max(scores.total("windows"), 1))
+    return Estimate(space, rule, coefficients, spread, scores, moments.centre, space.size)
+
+
+def smoothed_estimate(
+    data: Trajectories, summary: Summary, space: Space, rule: Rule, *, sparse: bool = False, at_most: int | None = None
+) -> Estimate:
+    """The average of a ladder of penalised fits, weighted by how well each explains the log.
+
+    With `sparse`, a second ladder that drops the weakest terms first competes with the one that smooths.
+    """
+    layout, modes = layout_for(space, len(data)), modes_of(space)
+    moments = gather_moments(data, layout, rule, at_most)
+    vector = moments.vector @ modes.rotation
+    ladder = Ladder.climb(modes.square(moments.matrix), vector, modes)
+    rigid = ladder.polynomials - 1
+    flexible = max(ladder.nearest(min(0.6 * ladder.freedom[-1], moments.windows / 100)), rigid)
+    pilots = ladder.solutions[[rigid, flexible]] @ modes.rotation.T
+    unit = (np.abs(summary.reward_range).max() or 1.0) * summary.duration / summary.steps
+    model = noise_model(data, layout, rule, pilots, unit)
+    scores = gather_scores(data, layout, rule, pilots[1], moments.centre, model, at_most)
+
+    noise = modes.square(scores.noise)
+    misfits = ladder.misfits(noise)
+    weights = ladder.weights(misfits)
+    solution, freedom = weights @ ladder.solutions, float(weights @ ladder.freedom)
+    saturation = freedom / ladder.freedom[-1]
+    if sparse:
+        rival = Ladder.climb(ladder.matrix, vector, _by_evidence(modes, ladder, flexible, noise))
+        costs = rival.misfits(noise)
+        if (costs + _SPARSE_PRICE * rival.freedom).min() < (misfits + _SPARSE_PRICE * ladder.freedom).min():
+            votes = rival.weights(costs, _SPARSE_PRICE)
+            solution, freedom = votes @ rival.solutions, float(votes @ rival.freedom)
+    coefficients = modes.rotation @ solution
+    if len(data) < _RESCORE_BELOW:
+        scores = gather_scores(data, layout, rule, coefficients, moments.centre, at_most=at_most)
+
+    rungs = np.arange(len(weights))
+    rougher = ladder.solutions[np.minimum(rungs + _BIAS_RUNGS * (rungs > rigid), rungs[-1])]
+    chance = ladder.solve(ladder.nearest(weights @ ladder.freedom - 0.5), (_centred(scores) @ modes.rotation).T)
+    spread = modes.rotation @ np.hstack([chance, (rougher - solution).T * np.sqrt(weights)])
+    return Estimate(space, rule, coefficients, spread, scores, moments.centre, freedom, saturation)
+
+
+def _centred(scores: Scores) -> Floats:
+    """Block scores that add up to zero, scaled so that their products estimate the covariance of b − Aθ."""
+    count = len(scores.blocks)
+    share = scores.tallies["windows"] / scores.total("windows")
+    return (scores.blocks - np.outer(share, scores.blocks.sum(axis=0))) * np.sqrt(count / max(count - 1, 1))
+
+
+def _by_evidence(modes: Modes, ladder: Ladder, rung: int, noise: Floats) -> Modes:
+    """Modes whose penalty falls with the fourth power of their z score in one fit (an adaptive ridge)."""
+    inverse = ladder.solve(rung, np.eye(len(noise)))
+    squares = ladder.solutions[rung] ** 2 / (np.einsum("ij,ij->i", inverse @ noise, inverse) + 1e-300)
+    varies = modes.degree > 0
+    penalty = (np.abs(np.diag(ladder.matrix)) + 1e-12) / np.clip(squares, 0.1, 1e5) ** 2
+    return replace(modes, degree=varies * (FREE_DEGREE + 1), roughness=varies * penalty)

@@ -1,0 +1,75 @@
+"""`evaluate`: the value of a logged process."""
+
+import numpy as np
+
+from driftwise.bases.families import Basis
+from driftwise.data.checks import whole_number
+from driftwise.data.chunks import single_threaded_blas
+from driftwise.data.doubts import warn
+from driftwise.data.trajectories import Trajectories, require_log
+from driftwise.data.units import rate_per_unit
+from driftwise.evaluation.advantage import LoggedAdvantage
+from driftwise.evaluation.diagnostics import diagnose
+from driftwise.evaluation.estimate import plain_estimate
+from driftwise.evaluation.fit import Fit
+from driftwise.evaluation.order import choose_order
+from driftwise.evaluation.origin import Origin, fingerprint
+from driftwise.evaluation.selection import default_estimate
+from driftwise.evaluation.summary import summarise
+from driftwise.evaluation.support import survey
+from driftwise.evaluation.surface import Surface
+from driftwise.evaluation.windows import Rule
+from driftwise.maths.discount import MAX_ORDER
+
+
+def evaluate(
+    data: Trajectories, *, discount_rate: float | str, basis: Basis | None = None, order: int | None = None
+) -> Fit:
+    """Estimate V(x) = E[∫ exp(−βt) r dt | X₀ = x] from a log, by Mou's high-order LSTD.
+
+    Args:
+        data: the log, from `Trajectories` or `read`.
+        discount_rate: β, per unit of the data's time; or text with its own unit, such as "0.08/year".
+        basis: the functions that V is built from. By default, smoothed splines chosen from the data.
+        order: the number of rows over which the reward is interpolated, from 2 to 6.
+
+    With both `basis` and `order` given, the result is the plain estimator, which on even steps is Mou's
+    equation 14. Otherwise the smoothing is chosen from the data, and measurement noise is corrected for.
+    Each doubt about the result is raised as a `DriftwiseWarning`, and kept in `fit.diagnostics`.
+    """
+    fit = fit_quietly(data, discount_rate, basis, order)
+    for message in fit.diagnostics.warnings:
+        warn(message)
+    return fit
+
+
+def fit_quietly(data: Trajectories, discount_rate: float | str, basis: Basis | None, order: int | None) -> Fit:
+    """`evaluate`, without raising its warnings."""
+    beta = rate_per_unit(discount_rate, require_log(data).time_unit)
+    if order is not None:
+        order = whole_number(order, "order", 2, MAX_ORDER)
+    if basis is not None and not isinstance(basis, Basis):
+        raise ValueError(
+            f"basis must be a Spline, Fourier, Polynomial or Features, or a sum or product of them; got {basis!r}"
+        )
+    with single_threaded_blas():
+        summary = summarise(data, beta)
+        space = None if basis is None else basis.space(summary.domain)
+        support = survey(data, summary.domain)
+        if space is not None and order is not None:
+            # Dropping only the short windows that end without a terminal row would select on the future.
+            estimate, step_bias = (
+                plain_estimate(data, space, Rule(beta, order, summary.gap, summary.terminals > 0)),
+                0.0,
+            )
+        else:
+            rule, step_bias = choose_order(data, summary, beta, order)
+            estimate = default_estimate(data, summary, support, space, rule)
+        covariance = estimate.spread @ estimate.spread.T
+        if not (np.isfinite(estimate.coefficients).all() and np.isfinite(covariance).all()):
+            raise ValueError("the equations overflowed: check the scales of the rewards, the times and discount_rate")
+        surface = Surface(estimate.space, estimate.coefficients, covariance, step_bias, estimate.centre)
+        diagnostics = diagnose(data, summary, estimate, surface)
+    origin = Origin(data, basis, order, summary.gap, fingerprint(data))
+    logged = None if data.actions is None else LoggedAdvantage.deferred(origin, beta, surface, support)
+    return Fit(surface, support, estimate.scores.degrees_of_freedom(), diagnostics, logged, origin)

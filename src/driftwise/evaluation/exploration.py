@@ -1,0 +1,69 @@
+"""Whether a log's actions vary enough, given the state and the recent rows, to show what other actions would do."""
+
+import numpy as np
+
+from driftwise.bases.domain import Domain
+from driftwise.bases.space import Space
+from driftwise.data.trajectories import Trajectories
+from driftwise.maths.arrays import Floats
+
+_SAMPLE_ROWS = 20_000
+_RECENT = 3
+_BANDS = 40
+#: At least this share of an action's variance must be its own.
+_LEAST_SHARE = 0.004
+_REMEDY = "Log some exploration (random changes to the action), or give a known drift= and policy=."
+
+
+def unexplored(data: Trajectories, state_space: Space, actions: Domain) -> str | None:
+    """Why the log cannot identify the advantage, or None if it can."""
+    assert data.actions is not None
+    columns = [column for column in range(len(actions.names)) if actions.high[column] > actions.low[column]]
+    if not columns:
+        return f"the log cannot identify the advantage: its action never changes. {_REMEDY}"
+    rows = np.unique(np.linspace(0, len(data) - 1, _SAMPLE_ROWS).astype(int))
+    rows = rows if data.terminal is None else rows[data.terminal[rows] != 1]
+    x, a = data.states[rows].astype(float), data.actions[rows].astype(float)
+    known, same = [np.ones((len(rows), 1)), x], rows >= 0
+    start = data.run_starts[np.searchsorted(data.run_starts, rows, side="right") - 1]
+    for back in range(1, _RECENT + 1):
+        same &= rows - back >= start
+        same &= True if data.terminal is None else data.terminal[rows - back] != 1
+        earlier = np.hstack([data.states[rows - back], data.actions[rows - back]])
+        known.append(np.where(same[:, None], earlier, np.hstack([x, np.zeros_like(a) + actions.mean])))
+    curved = state_space.matrix(x).T
+    if len(rows) < 3 * (curved.shape[1] + sum(part.shape[1] for part in known)) + 5 * _BANDS:
+        return f"the log cannot identify the advantage: {len(rows)} rows are too few. Record more."
+    for column in columns:
+        linear = np.hstack([*known, np.delete(a, column, axis=1)])
+        share = min(_own_share(inputs, a[:, column]) for inputs in (linear, np.hstack([linear, curved])))
+        if share < _LEAST_SHARE:
+            return (
+                f"the log cannot identify the advantage: given the state and the recent rows, action {column} hardly "
+                f"varies ({share:.2%} of its variance), as under a deterministic controller. {_REMEDY}"
+            )
+    return None
+
+
+def _own_share(inputs: Floats, action: Floats) -> float:
+    """The typical variance of the action around a forecast, as a share of its whole variance.
+
+    Rows are grouped by a linear forecast and the median group is taken, so that a controller that saturates
+    or switches is seen to be deterministic, although no smooth forecast matches it everywhere.
+    """
+    inputs = inputs - np.median(inputs, axis=0)
+    inputs = np.column_stack([inputs / (np.abs(inputs).max(axis=0) + 1e-300), np.ones(len(inputs))])
+
+    def forecast(rows: slice | np.ndarray) -> Floats:
+        part = inputs[rows]
+        return inputs @ np.linalg.solve(part.T @ part + 1e-10 * np.eye(part.shape[1]), part.T @ action[rows])
+
+    free = (action > action.min()) & (action < action.max())
+    guess = forecast(
+        free if free.sum() > 10 * inputs.shape[1] and action[free].std() > 0.05 * action.std() else slice(None)
+    )
+    variances = []
+    for band in np.array_split(np.argsort(guess, kind="stable"), _BANDS):
+        u, v = guess[band] - guess[band].mean(), action[band] - action[band].mean()
+        variances.append((v @ v - (u @ v) ** 2 / (u @ u + 1e-300)) / len(band))
+    return float(np.median(variances) / (action.var() + 1e-300))

@@ -1,0 +1,103 @@
+"""Pass 2: the matrix A and the vector b of Mou's equation 14, and their plain solution."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from driftwise.bases.layout import Layout
+from driftwise.bases.space import Space
+from driftwise.data.chunks import Chunk, sweep
+from driftwise.data.trajectories import Trajectories
+from driftwise.evaluation.windows import Rule, cut_windows
+from driftwise.maths.arrays import Array, Floats
+from driftwise.maths.compiled import kernel
+
+_SINGULAR = 1e-13
+_FILL = 1e-11
+
+
+@dataclass(frozen=True)
+class Moments:
+    """A = Σ ψₖ₋lag (ψₖ − discountₖ ψₖ₊span)ᵀ and b = Σ ψₖ₋lag gainₖ, over `windows` windows."""
+
+    matrix: Floats
+    vector: Floats
+    windows: int
+    #: Σ gain / Σ (1 − discount): the value, if it were the same in every state.
+    centre: float
+
+
+def gather_moments(data: Trajectories, layout: Layout, rule: Rule, at_most: int | None = None) -> Moments:
+    """Add up A and b over the log, or over about `at_most` of its rows."""
+
+    def work(chunks: Iterator[Chunk]) -> tuple[Floats, Floats, Floats]:
+        matrix, vector, totals = np.zeros((layout.size, layout.size)), np.zeros((1, layout.size)), np.zeros(3)
+        for chunk in chunks:
+            windows, design, own = cut_windows(chunk, rule), layout.design(chunk.states), chunk.own
+            design.add_moments(matrix, own, rule.lag, windows.span, windows.discount)
+            design.add_sums(vector, np.array([own.start, own.stop]), np.zeros(1, np.int64), rule.lag, windows.gain)
+            totals += _totals(windows.span[own], windows.discount[own], windows.gain[own])
+        return matrix, vector[0], totals
+
+    parts = sweep(data, work, rows=layout.batch_rows, at_most=at_most, workers=layout.workers)
+    matrix, vector, (count, horizon, gain) = (sum(part[1:], part[0]) for part in zip(*parts, strict=True))
+    if not horizon > 0:
+        raise ValueError(
+            f"order {rule.order} needs runs of at least {rule.order} rows over which time passes, "
+            "and the log has none; use a lower order"
+        )
+    return Moments(layout.square(matrix), layout.rows(vector), int(count), gain / horizon)
+
+
+@kernel
+def _totals(span: Array, discount: Floats, gain: Floats) -> tuple[float, float, float]:
+    count = horizon = earned = 0.0
+    for k in range(len(span)):
+        live = 1.0 if span[k] else 0.0
+        count += live
+        horizon += live - discount[k]
+        earned += gain[k]
+    return count, horizon, earned
+
+
+def plain_solver(matrix: Floats, space: Space) -> Callable[[Floats], Floats]:
+    """A function that gives A⁻¹B, for columns B.
+
+    Where A is singular, as when a stretch of the range holds no data, it gives the solution that changes
+    least between neighbouring splines. That is a faint penalty, whose pull on everything that the data does
+    determine is removed by iterative refinement.
+    """
+    size = np.maximum(np.abs(np.diag(matrix)), 1e-8 * np.abs(matrix).max(axis=1))
+    if size.min() > 0:
+        solve, condition = _factor(matrix, size)
+        if condition > _SINGULAR:
+            return solve
+    left, right = space.neighbours().T
+    penalised, pull = matrix.copy(), _FILL * size.mean()
+    np.add.at(
+        penalised,
+        (np.r_[left, right, left, right], np.r_[left, right, right, left]),
+        np.repeat([pull, -pull], 2 * len(left)),
+    )
+    size = np.maximum(np.abs(np.diag(penalised)), size)
+    size[size == 0] = 1.0
+    rough = _factor(penalised + np.diag(_FILL * size), size)[0]
+
+    def refined(columns: Floats) -> Floats:
+        solution = rough(columns)
+        for _ in range(2):
+            solution += rough(columns - matrix @ solution)
+        return solution
+
+    return refined
+
+
+def _factor(matrix: Floats, size: Floats) -> tuple[Callable[[Floats], Floats], float]:
+    """An LU solver, and the reciprocal condition number once the functions are scaled alike."""
+    scale = 1 / np.sqrt(size)[:, None]
+    scaled = matrix * scale * scale.T
+    factors, pivots, failed = lapack.dgetrf(scaled)
+    condition = 0.0 if failed else lapack.dgecon(factors, np.abs(scaled).sum(axis=0).max())[0]
+    return lambda columns: scale * lapack.dgetrs(factors, pivots, scale * columns)[0], condition

@@ -1,0 +1,100 @@
+"""Choosing the order, from how much the reward curves between rows."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from driftwise.data.chunks import Chunk, sweep
+from driftwise.data.trajectories import Trajectories
+from driftwise.evaluation.summary import Summary
+from driftwise.evaluation.windows import Rule, cut_windows
+from driftwise.maths.arrays import Flags, Floats
+from driftwise.maths.compiled import kernel
+
+_SAMPLE_ROWS = 1 << 16
+_NEARLY_EVEN = 1.25
+
+
+def choose_order(data: Trajectories, summary: Summary, beta: float, order: int | None) -> tuple[Rule, float]:
+    """The lowest order whose bias is under the noise, unless one is given, and the relative bias it leaves.
+
+    If the reward relaxes at rate λ, order 2 has relative bias ρ = (λη)²/12, order 3 about ρ², and the noise
+    is about √(2 / (nλη)). Orders 4 and 6 are no more accurate than 3 and 5 on even steps, so they are skipped.
+    """
+    rule = Rule(beta, order or 2, summary.gap)
+    if data.reward_kind == "amount":
+        return rule, 0.0
+    pooled = replace(rule, order=3, pooling=_pooling(data, rule))
+    bias = _trapezoid_bias(data, pooled)
+    noise = np.sqrt(2 / (summary.steps * np.sqrt(12 * bias) + 1e-300))
+    if order is None:
+        order = 2 if bias < 0.7 * noise else 3 if bias**2 < 0.5 * noise or pooled.pooling > _NEARLY_EVEN else 5
+    left = bias if order == 2 else bias**2 if order < 5 else bias**2.5
+    return pooled if order == 3 else replace(rule, order=order), float(left)
+
+
+def _pooling(data: Trajectories, rule: Rule) -> float:
+    def work(chunks: Iterator[Chunk]) -> Floats:
+        sums = np.zeros(2)
+        for chunk in chunks:
+            _add_cubes(chunk.times, chunk.joined, chunk.own.start, chunk.own.stop, rule.beta, rule.gap, sums)
+        return sums
+
+    needed, given = np.sum(sweep(data, work), axis=0)
+    return float(min(needed / given, 30.0)) if given > 0 else 1.0
+
+
+@kernel
+def _add_cubes(times: Floats, joined: Flags, start: int, stop: int, beta: float, gap: float, sums: Floats) -> None:
+    first, middle, last, here, there = (
+        times[start:],
+        times[start + 1 :],
+        times[start + 2 :],
+        joined[start:],
+        joined[start + 1 :],
+    )
+    needed = given = 0.0
+    for k in range(min(stop - start, len(last))):
+        a, b = beta * (middle[k] - first[k]), beta * (last[k] - middle[k])
+        whole = here[k] & there[k] & (a < beta * gap) & (b < beta * gap)
+        needed += a**3 + b**3 if whole else 0.0
+        given += a * b * (a + b) if whole else 0.0
+    sums[0] += needed
+    sums[1] += given
+
+
+def _trapezoid_bias(data: Trajectories, rule: Rule) -> float:
+    """How far two trapezoids differ from order 3, as a share of the part of the gain that can be foreseen.
+
+    Both are regressed on the reward of the row before, which noise in the window's own rewards cannot reach.
+    The result is rounded to a power of √2, so that it does not depend on which rows were sampled.
+    """
+
+    def work(chunks: Iterator[Chunk]) -> Floats:
+        products = np.zeros((4, 4))
+        for chunk in chunks:
+            single, double = cut_windows(chunk, replace(rule, order=2)), cut_windows(chunk, rule)
+            k = np.flatnonzero(double.span[1 : chunk.own.stop] * single.linked[: chunk.own.stop - 1] == 2) + 1
+            k = k[k >= chunk.own.start]
+            error = single.gain[k] + single.discount[k] * single.gain[k + 1] - double.gain[k]
+            horizon = (1 - single.discount[k] * single.discount[k + 1]) / rule.beta
+            gain = double.gain[k] - origin * horizon
+            columns = np.array(
+                [
+                    np.ones(len(k)),
+                    chunk.rewards[k - 1] - origin,
+                    gain - horizon * (gain.sum() / max(horizon.sum(), 1e-300)),
+                    error,
+                ]
+            )
+            products += columns @ columns.T
+        return products
+
+    origin = float(np.nan_to_num(data.rewards[0]))
+    products = np.sum(sweep(data, work, rows=_SAMPLE_ROWS // 4, at_most=_SAMPLE_ROWS), axis=0)
+    count = max(products[0, 0], 1)
+    covariance = products[1:, 1:] - np.outer(products[0, 1:], products[0, 1:]) / count
+    if covariance[0, 1] ** 2 * count <= 16 * abs(covariance[0, 0] * covariance[1, 1]) or covariance[0, 2] == 0:
+        return 0.0
+    return float(min(2 ** (np.round(2 * np.log2(abs(covariance[0, 2] / covariance[0, 1]))) / 2), 1.0))

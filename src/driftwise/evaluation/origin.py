@@ -1,0 +1,29 @@
+"""The log behind a fit, kept for the work that is done only on demand: the advantage and a report's backtest."""
+
+from dataclasses import dataclass
+
+from driftwise.bases.families import Basis
+from driftwise.data.trajectories import Trajectories
+
+
+def fingerprint(data: Trajectories) -> int:
+    """A hash of a thousand rows."""
+    arrays = (data.times, data.states, data.rewards, data.actions)
+    return hash(tuple(array[:: len(data) // 1000 + 1].tobytes() for array in arrays if array is not None))
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A log, which is not copied, and the settings that it was fitted with."""
+
+    _data: Trajectories
+    basis: Basis | None
+    order: int | None
+    gap: float
+    fingerprint: int
+
+    @property
+    def data(self) -> Trajectories:
+        if fingerprint(self._data) != self.fingerprint:
+            raise ValueError("the log's arrays were overwritten after this fit was made; evaluate a copy of them")
+        return self._data

@@ -1,0 +1,70 @@
+"""A fit as plain arrays, for its plot and its report."""
+
+import os
+
+import numpy as np
+
+from driftwise.evaluation.backtest import Backtest, backtest
+from driftwise.evaluation.fit import Fit, interval
+from driftwise.report.figures import Band, Picture, Slice, forecast_figure, slices_figure
+from driftwise.report.page import Section, write_page
+
+_POINTS, _BARS = 200, 64
+
+
+def draw(fit: Fit) -> Picture:
+    """Each state varies in turn, with the others at their medians."""
+    support, surface = fit.support, fit.surface
+    low, median, high = support.quantiles(np.array([0.001, 0.5, 0.999]))
+    slices = []
+    for column in support.domain.informative() or [0]:
+        x = np.tile(median, (_POINTS, 1))
+        x[:, column] = np.linspace(low[column], high[column], _POINTS)
+        value, slope = surface.value(x), surface.gradient(x)[:, column]
+        edges = np.linspace(
+            low[column], high[column], min(_BARS, max(8, np.count_nonzero(support.counts[column]) // 4)) + 1
+        )
+        below = np.interp(edges, support.edges[column], np.append(0, np.cumsum(support.counts[column])))
+        slices.append(
+            Slice(
+                fit.state_names[column],
+                x[:, column],
+                Band(value, *interval(value, surface.value_error(x), 0.95, fit.certainty)),
+                Band(slope, *interval(slope, surface.gradient_error(x)[:, column], 0.95, fit.certainty)),
+                support.far(x),
+                edges,
+                np.diff(below),
+            )
+        )
+    return slices_figure(slices)
+
+
+def write_report(fit: Fit, path: str | os.PathLike[str], test: Backtest | None) -> None:
+    """The summary, the warnings, the slices and the backtest on one page."""
+    held = " Each state varies in turn, with the others held at their medians." * (len(fit.state_names) > 1)
+    caption = (
+        f"Bands are pointwise 95% intervals. Grey bars show where the data lies; a dotted line is far from it.{held}"
+    )
+    sections = [Section("Value and gradient", caption, draw(fit)), _backtest_section(fit, test)]
+    title = f"Value over {', '.join(fit.state_names)}"
+    write_page(path, title, fit.diagnostics.facts(), fit.diagnostics.warnings, sections)
+
+
+def _backtest_section(fit: Fit, test: Backtest | None) -> Section:
+    if test is None:
+        if fit.origin is None:
+            return Section("Backtest", "A saved fit has no log to test on. Pass backtest= to include one.")
+        try:
+            test = backtest(
+                fit.origin.data, discount_rate=fit.discount_rate, basis=fit.origin.basis, order=fit.origin.order
+            )
+        except ValueError as error:
+            return Section("Backtest", f"No backtest: {error}.")
+    one_path = bool((test.times[1:] >= test.times[:-1]).all())
+    axis = f"time ({fit.diagnostics.time_unit}s)" if fit.diagnostics.time_unit else "time"
+    figure = forecast_figure(
+        test.times if one_path else test.rows, axis if one_path else "row", test.forecast, test.realised
+    )
+    text = f"Each of {test.folds} stretches is forecast by a fit to the rows before it, and compared with the discounted reward that followed."
+    table = [("Forecast", "RMSE"), *((name, f"{error:.4g}") for name, error in test.errors().items())]
+    return Section("Backtest", text, figure, table)

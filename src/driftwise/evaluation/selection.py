@@ -1,0 +1,92 @@
+"""The default estimator: choose the space, and remove the bias of measurement noise where there is some."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from driftwise.bases.layout import layout_for
+from driftwise.bases.space import Space
+from driftwise.data.trajectories import Trajectories
+from driftwise.evaluation.estimate import Estimate, smoothed_estimate
+from driftwise.evaluation.scores import PROBE_ROWS, gather_scores
+from driftwise.evaluation.spaces import TENSOR_SIZES, effect_terms, joined, tensor_space
+from driftwise.evaluation.summary import Summary
+from driftwise.evaluation.support import Support
+from driftwise.evaluation.windows import Rule
+
+_SATURATED = 0.6
+_ROWS_PER_FUNCTION = 20
+_MAX_ADDED_TERMS = 300
+#: Screening reads rows until they cost about this many multiplications.
+_SCREENING_WORK = 2e10
+_LAGS = (1, 2, 4, 8, 16, 32)
+#: The t statistics at which noise is declared, and at which a longer lag is still needed.
+_NOISY, _STILL_NOISY = -3.5, -2.5
+
+
+def default_estimate(
+    data: Trajectories, summary: Summary, support: Support, space: Space | None, rule: Rule
+) -> Estimate:
+    """The smoothed estimate on `space`, or on a space chosen from the data."""
+    columns = summary.domain.informative()
+    if space is not None or not columns:
+        given = space or Space.constant()
+        return _without_noise(lambda rule: smoothed_estimate(data, summary, given, rule), rule)
+    if len(columns) not in TENSOR_SIZES:
+        screened = _screened_space(data, summary, support, columns, rule)
+        return _without_noise(lambda rule: smoothed_estimate(data, summary, screened, rule, sparse=True), rule)
+
+    def refined(rule: Rule) -> Estimate:
+        first, *larger = TENSOR_SIZES[len(columns)]
+        estimate = smoothed_estimate(data, summary, tensor_space(support, columns, first), rule)
+        for size in larger:
+            if estimate.saturation < _SATURATED:
+                break
+            finer = tensor_space(support, columns, size)
+            if estimate.space.size < finer.size < summary.steps / _ROWS_PER_FUNCTION:
+                estimate = smoothed_estimate(data, summary, finer, rule)
+        return estimate
+
+    return _without_noise(refined, rule)
+
+
+def _without_noise(fit: Callable[[Rule], Estimate], rule: Rule) -> Estimate:
+    """Take the test functions from earlier rows if, and only as far back as, the residuals call for it.
+
+    Noise on a state makes the value seem to move and then come back, so the residual correlates negatively
+    with the move before it. If no lag cures that, the cause is something else, and the first fit stands.
+    """
+    first = fit(rule)
+    if first.scores.probe_tests()[1][:2].min() > _NOISY:
+        return first
+    memory = first.scores.memory()
+    for lag in _LAGS:
+        if lag > 1 and np.interp(lag, PROBE_ROWS, memory) < 0.5 * memory[0]:
+            break  # A row that far back says too little about the present one.
+        if not first.scores.tallies["probes2"][:, min(np.searchsorted(PROBE_ROWS, lag + 1), 2)].any() and lag > 1:
+            break  # The episodes are too short.
+        estimate = fit(replace(rule, lag=lag))
+        tests = estimate.scores.probe_tests()[1]
+        if tests[:2].min() > _STILL_NOISY:
+            return estimate if tests[:2].max() < -2 * _NOISY else first
+    return first
+
+
+def _screened_space(data: Trajectories, summary: Summary, support: Support, columns: list[int], rule: Rule) -> Space:
+    """Main effects and simple products, plus the groups of interactions that their residuals correlate with."""
+    base, groups = effect_terms(support, columns)
+    rows = max(int(_SCREENING_WORK / base.size**2), 1 << 17)
+    pilot = smoothed_estimate(data, summary, base, rule, sparse=True, at_most=rows)
+    everything = joined(base, groups)
+    coefficients = np.pad(pilot.coefficients, (0, everything.size - base.size))
+    blocks = gather_scores(
+        data, layout_for(everything, len(data)), rule, coefficients, pilot.centre, at_most=rows
+    ).blocks
+    squares = (blocks.sum(axis=0) ** 2 / ((blocks**2).sum(axis=0) + 1e-300))[base.size :]
+    sizes = np.array([group.size for group in groups])
+    # Each square is near 1 for a useless term. This many standard deviations over, a group is not there by chance.
+    excess = (np.add.reduceat(squares, np.cumsum(sizes) - sizes) - sizes - 4) / np.sqrt(2 * sizes)
+    order = np.argsort(-excess)
+    chosen = order[(excess[order] > 3) & (np.cumsum(sizes[order]) <= _MAX_ADDED_TERMS)]
+    return joined(base, [groups[i] for i in np.sort(chosen)])

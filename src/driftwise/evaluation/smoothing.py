@@ -1,0 +1,92 @@
+"""Choosing how much to smooth.
+
+Each candidate solves (A + penalty) θ = b. The penalty sits in the LSTD equations themselves, and not in a
+least-squares fit to them: A and b share their noise, so such a fit is biased towards flat values by an
+amount that grows with the size of the basis.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from driftwise.bases.modes import FREE_DEGREE, Modes
+from driftwise.maths.arrays import Floats
+
+#: What a degree of freedom must take off the misfit to be worth having. Akaike's rule has 2.
+PRICE = 3.0
+_RATIO = 3.0
+_MAX_CANDIDATES = 60
+
+
+@dataclass(frozen=True)
+class Ladder:
+    """Solutions from the smoothest up: a line, a quadratic, a cubic, then ever weaker penalties on roughness.
+
+    Everything is in terms of modes. Arrays have one row per candidate.
+    """
+
+    matrix: Floats
+    penalties: Floats
+    solutions: Floats
+    #: Effective degrees of freedom: the trace of (A + penalty)⁻¹A.
+    freedom: Floats
+    #: b − Aθ.
+    leftovers: Floats
+    #: How many of the candidates are plain polynomials.
+    polynomials: int
+
+    @classmethod
+    def climb(cls, matrix: Floats, vector: Floats, modes: Modes) -> "Ladder":
+        size = np.abs(np.diag(matrix))
+        size = np.where(size > 0, size, size.max())
+        size = np.where(modes.degree > 0, np.maximum(size, 1e-4 * np.median(size)), size)
+        # Too faint to matter, except to choose the lowest degree where the data cannot tell functions apart.
+        faint = size * 1e-13 * 30.0 ** np.minimum(modes.degree, FREE_DEGREE + 1)
+        degrees = [d for d in range(1, FREE_DEGREE + 1) if (modes.degree == d).any()] or [0]
+        penalties = [faint + 1e12 * size * (modes.degree > d) for d in degrees]
+        rough = modes.roughness > 0
+        if rough.any():
+            halving = size[rough] / modes.roughness[rough]
+            count = min(int(np.log(3e4 * halving.max() / halving.min()) / np.log(_RATIO)) + 1, _MAX_CANDIDATES)
+            penalties += [faint + 10 * halving.max() / _RATIO**i * modes.roughness for i in range(count)]
+        solutions, logs = [], []
+        for penalty in penalties:
+            factors, pivots = _factor(matrix, penalty)
+            solutions.append(lapack.dgetrs(factors, pivots, vector)[0])
+            logs.append(np.log(np.abs(np.diag(factors))).sum())
+        freedom = np.array([np.count_nonzero(modes.degree <= d) for d in degrees], float)
+        if rough.any():  # The trace is the slope of the log-determinant, which the factors give for nothing.
+            traces = len(vector) + np.gradient(logs[len(degrees) :]) / np.log(_RATIO)
+            freedom = np.append(freedom, np.maximum(np.sort(traces), freedom[-1]))
+        return cls(
+            matrix, np.array(penalties), np.array(solutions), freedom, vector - solutions @ matrix.T, len(degrees)
+        )
+
+    def nearest(self, freedom: float) -> int:
+        """The first candidate with at least that many degrees of freedom, or the last."""
+        return min(int(np.searchsorted(self.freedom, freedom)), len(self.freedom) - 1)
+
+    def misfits(self, noise: Floats) -> Floats:
+        """Each candidate's (b − Aθ)ᵀ noise⁻¹ (b − Aθ), which is chi-squared if it is right."""
+        size = np.diag(noise)
+        root = np.linalg.cholesky(noise + np.diag(1e-9 * size + 1e-20 * size.max() + 1e-300))
+        return np.sum(solve_triangular(root, self.leftovers.T, lower=True, check_finite=False) ** 2, axis=0)
+
+    def weights(self, misfits: Floats, price: float = PRICE) -> Floats:
+        """Akaike weights. Averaging over candidates keeps the answer from jumping between them."""
+        cost = misfits + price * self.freedom
+        # Candidates that are nearly the same function share one vote.
+        votes = np.minimum(np.gradient(self.freedom), 1.0) + 1e-3 if len(cost) > 1 else 1.0
+        weights = votes * np.exp((cost.min() - cost) / 2)
+        return weights / weights.sum()
+
+    def solve(self, candidate: int, columns: Floats) -> Floats:
+        """(A + penalty)⁻¹ columns."""
+        return lapack.dgetrs(*_factor(self.matrix, self.penalties[candidate]), columns)[0]
+
+
+def _factor(matrix: Floats, penalty: Floats) -> tuple[Floats, Floats]:
+    penalised = np.array(matrix, order="F")
+    np.einsum("ii->i", penalised)[:] += penalty
+    return lapack.dgetrf(penalised, overwrite_a=True)[:2]

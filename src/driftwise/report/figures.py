@@ -1,0 +1,87 @@
+"""Matplotlib figures. They are made without pyplot, so they need no display and leave no global state."""
+
+import io
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from driftwise.maths.arrays import Array, Flags, Floats
+
+_BLUE, _ORANGE, _GREY = "#1f5fa8", "#c8601a", "#dcdfe3"
+_MAX_POINTS = 4000
+_SLICES_PER_ROW = 4
+
+
+class Picture(Figure):
+    """A figure that notebooks display without pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png", dpi=120, metadata={"Software": None})
+        return image.getvalue()
+
+
+@dataclass(frozen=True)
+class Band:
+    middle: Floats
+    low: Floats
+    high: Floats
+
+
+@dataclass(frozen=True)
+class Slice:
+    """A function along one state, with a histogram of that state. `far` marks the points away from the data."""
+
+    name: str
+    x: Floats
+    value: Band
+    gradient: Band
+    far: Flags
+    edges: Floats
+    counts: Floats
+
+
+def slices_figure(slices: Sequence[Slice]) -> Picture:
+    """The value above the gradient, for each slice; for a single one, side by side."""
+    columns = min(len(slices), _SLICES_PER_ROW)
+    rows = 2 * -(-len(slices) // columns)
+    shape = (1, 2) if len(slices) == 1 else (rows, columns)
+    figure = Picture(figsize=(10 if shape[1] < 4 else 12, 3.6 if shape[0] == 1 else 2.7 * rows), layout="constrained")
+    for i, piece in enumerate(slices):
+        top = i // columns * 2 * columns + i % columns + 1
+        for place, label, band in ((top, "value", piece.value), (top + columns, "gradient", piece.gradient)):
+            _draw_band(figure.add_subplot(*shape, place), piece, label, band)
+    return figure
+
+
+def _draw_band(axes: Axes, piece: Slice, label: str, band: Band) -> None:
+    heights = 0.3 * piece.counts / (piece.counts.max() or 1)
+    axes.stairs(heights, piece.edges, fill=True, color=_GREY, transform=axes.get_xaxis_transform())
+    axes.fill_between(piece.x, band.low, band.high, color=_BLUE, alpha=0.2, linewidth=0)
+    axes.plot(piece.x, band.middle, color=_BLUE, linestyle=":")
+    axes.plot(piece.x, np.where(piece.far, np.nan, band.middle), color=_BLUE)
+    low, high = band.low.min(), band.high.max()
+    margin = 0.05 * (high - low) + 1e-6 * max(abs(low), abs(high)) or 1.0
+    axes.set_ylim(low - margin, high + margin)
+    _label(axes, piece.name, label)
+
+
+def forecast_figure(x: Array, name: str, forecast: Floats, realised: Floats) -> Picture:
+    """Forecasts beside what happened."""
+    figure = Picture(figsize=(10, 3.4), layout="constrained")
+    axes, shown = figure.add_subplot(), slice(None, None, len(x) // _MAX_POINTS + 1)
+    axes.plot(x[shown], realised[shown], color=_ORANGE, linewidth=1, label="realised")
+    axes.plot(x[shown], forecast[shown], color=_BLUE, linewidth=1, label="forecast")
+    figure.legend(frameon=False, loc="outside upper right", ncols=2)
+    _label(axes, name, "discounted reward")
+    return figure
+
+
+def _label(axes: Axes, x: str, y: str) -> None:
+    axes.set_xlabel(textwrap.fill(x, 36, max_lines=3), parse_math=False)  # A name with $ signs is not mathematics.
+    axes.set_ylabel(y)
+    axes.spines[["top", "right"]].set_visible(False)

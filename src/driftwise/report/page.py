@@ -1,0 +1,34 @@
+"""Self-contained HTML pages: no scripts, no outside files, and all text escaped."""
+
+import base64
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import jinja2
+
+from driftwise.data.container import replacing
+from driftwise.report.figures import Picture
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading and a paragraph, then perhaps a figure, and a table whose first row is its header."""
+
+    title: str
+    text: str
+    figure: Picture | None = None
+    table: Sequence[Sequence[str]] = ()
+
+    @property
+    def image(self) -> str:
+        return "" if self.figure is None else base64.b64encode(self.figure._repr_png_()).decode()
+
+
+def write_page(
+    path: str | os.PathLike[str], title: str, facts: Sequence[str], warnings: Sequence[str], sections: Sequence[Section]
+) -> None:
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("driftwise", "report"), autoescape=True)
+    page = environment.get_template("page.html").render(title=title, facts=facts, warnings=warnings, sections=sections)
+    with replacing(path) as file:
+        file.write(page.encode())
