@@ -1,7 +1,7 @@
 """Axes: small tables of functions, whose products make up a space."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -28,6 +28,8 @@ class SplineAxis(_OneColumn):
 
     breaks: Floats
     mixing: Floats | None = None
+    #: Beyond these the straight tails level off, so that a wild row has bounded leverage.
+    limits: Floats | None = None
 
     @property
     def size(self) -> int:
@@ -35,7 +37,7 @@ class SplineAxis(_OneColumn):
 
     @cached_property
     def pieces(self) -> Pieces:
-        return Pieces.cubic(self.breaks)
+        return replace(Pieces.cubic(self.breaks), limits=self.limits)
 
     @cached_property
     def slopes(self) -> Pieces:
@@ -122,7 +124,8 @@ def call_features(function: Callable[[Floats], Any], x: Floats, name: str, shape
         shape = result.shape[1:2] or (1,)
     if result.shape not in ((len(x), *shape), (len(x), *shape[:-1]) if shape[-1] == 1 else None) or 0 in shape:
         raise ValueError(
-            f"the Features {name} must return shape {(len(x), *shape)} for states of shape {x.shape}; got {result.shape}"
+            f"the Features {name} must return shape {(len(x), *shape)} "
+            f"for states of shape {x.shape}; got {result.shape}"
         )
     if not np.isfinite(result).all():
         row = np.argmin(np.isfinite(result.reshape(len(x), -1)).all(axis=1))

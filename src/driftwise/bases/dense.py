@@ -80,6 +80,6 @@ def _differences(values: Floats, start: int, stop: int, span: Array, discount: F
         row, now, later = out[j], values[j, start:], values[j, start + longest :]
         for k in range(regular):
             row[k] = now[k] - decay[k] * later[k]
-        for k in others:
-            row[k] = now[k] - decay[k] * now[k + spans[k]] if spans[k] else 0.0
+        for i in others:
+            row[i] = now[i] - decay[i] * now[i + spans[i]] if spans[i] else 0.0
     return out

@@ -30,12 +30,17 @@ class Layout:
     design: Callable[[Floats], Design]
     size: int
     batch_rows: int
+    local: bool
     mixing: Floats | None = None
 
     @property
     def workers(self) -> int:
         """As many threads as can each hold a size-by-size matrix within 1 GB in all."""
         return max(1, (1 << 27) // self.size**2)
+
+    def blank(self) -> Floats:
+        """A matrix to add φφᵀ into. Local designs get a padded one: a power of two would thrash the cache."""
+        return np.zeros((self.size + self.local * (4 - self.size) % 8,) * 2)
 
     def working(self, coefficients: Floats) -> Floats:
         """The same function, as coefficients of φ."""
@@ -47,14 +52,14 @@ class Layout:
 
     def square(self, matrix: Floats) -> Floats:
         """Sums of ψψᵀ from sums of φφᵀ."""
-        return self.rows(self.rows(matrix).T).T
+        return self.rows(self.rows(matrix[: self.size, : self.size]).T).T
 
 
 def layout_for(space: Space, rows: int) -> Layout:
     """The layout for a pass over that many rows."""
     axis = space.axes[0] if len(space.axes) == 1 else None
     if not (isinstance(axis, FourierAxis) and axis.degree in _DEGREES and rows > 200 * axis.degree):
-        return Layout(space.design, space.size, space.batch_rows)
+        return Layout(space.design, space.size, space.batch_rows, bool(space.splines))
     cells = _CELLS_PER_WAVE * axis.degree
     pieces = Pieces.over(np.linspace(0, 1, cells + 1), cell_polynomials(np.arange(2.0 * _WIDTH), _WIDTH))
     centres = np.zeros((pieces.size, axis.column + 1))
@@ -65,4 +70,4 @@ def layout_for(space: Space, rows: int) -> Layout:
         turns = np.minimum(axis.turns(states), 1 - 1e-15)
         return LocalDesign.at(frozen(turns[:, None]), [(0, pieces)])
 
-    return Layout(design, pieces.size, 1 << 15, space.matrix(centres) / np.sinc(frequency / cells) ** _WIDTH)
+    return Layout(design, pieces.size, 1 << 15, True, space.matrix(centres) / np.sinc(frequency / cells) ** _WIDTH)

@@ -140,11 +140,10 @@ def _add_outer(
     out: Floats, band: Floats, row: int, column: int, values: Floats, left: int, runs: Runs, lanes: object
 ) -> None:
     """Add ψ(left) · lanes, where ψ's first live function is `row`, to the four columns from `column`."""
-    slot = np.uintp(column - row + _BAND // 2)
-    if len(runs) == 1 and slot < _BAND:
-        at = 16 * (row * _BAND + np.intp(slot))
+    if len(runs) == 1 and np.uintp(column - row + _BAND // 2) < _BAND:
         for i in range(4):
-            store(band, at + 4 * i, times_plus(spread(values[np.uintp(left), i]), lanes, load(band, at + 4 * i)))
+            at = 16 * (row * _BAND + column - row + _BAND // 2) + 4 * i
+            store(band, at, times_plus(spread(values[np.uintp(left), i]), lanes, load(band, at)))
     else:
         for r in range(len(runs)):
             for i in range(4):

@@ -6,7 +6,7 @@ import numpy as np
 
 from driftwise.bases.lanes import load, spread, store, times_plus
 from driftwise.maths.arrays import Array, Floats, Ints
-from driftwise.maths.compiled import inlined, kernel
+from driftwise.maths.compiled import frozen, inlined, kernel
 
 _LOOKUPS_PER_CELL = 32
 _TILE = 512
@@ -42,6 +42,9 @@ class Pieces:
     #: From equal slots of the range to the first piece that each touches. Even breaks need none.
     lookup: Ints
     size: int
+    #: Beyond these, the functions are constant.
+    limits: Floats | None = None
+    is_slope: bool = False
 
     @classmethod
     def over(cls, breaks: Floats, table: Floats) -> "Pieces":
@@ -64,11 +67,18 @@ class Pieces:
 
     def derivative(self) -> "Pieces":
         powers = np.arange(self.table.shape[1])[:, None]
-        return replace(self, table=np.roll(self.table * powers, -1, axis=1) * self.cells[:, 1, None, None])
+        return replace(
+            self, table=np.roll(self.table * powers, -1, axis=1) * self.cells[:, 1, None, None], is_slope=True
+        )
 
     def evaluate(self, states: Floats, column: int) -> tuple[Array, Floats]:
         """The first live function at each row, and the values of all the live ones."""
-        return _evaluate(states, column, self.table, self.cells, self.lookup, (0,) * self.table.shape[2])
+        settings = self.table, self.cells, self.lookup, (0,) * self.table.shape[2]
+        if self.limits is None:
+            return _evaluate(states, column, *settings)
+        held = states[:, [column]].clip(*self.limits)
+        first, values = _evaluate(frozen(held), 0, *settings)
+        return first, values * (held == states[:, [column]]) if self.is_slope else values
 
 
 @kernel

@@ -94,9 +94,9 @@ class Space:
         """For each column that the functions depend on, their derivatives along it."""
         states = frozen(states)
         if self.splines:
-            for axis in self.splines:
-                factors = [(a.column, a.slopes if a is axis else a.pieces) for a in self.splines]
-                yield axis.column, LocalDesign.at(states, factors)
+            for spline in self.splines:
+                factors = [(a.column, a.slopes if a is spline else a.pieces) for a in self.splines]
+                yield spline.column, LocalDesign.at(states, factors)
             return
         table = self._table(states)
         for column in sorted({column for axis in self.axes for column in axis.columns}):

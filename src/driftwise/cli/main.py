@@ -112,7 +112,7 @@ def demo(rows: Annotated[int, typer.Option(help="The length of the log.")] = 100
         ]
     title = "dX = -X dt + sqrt(2) dW with reward X^2, seen on a clock whose steps differ by 15 to 1."
     slopes = [("true gradient", process.gradient(x, 1)[:, 0]), ("gradient", slope)]
-    print_text([title, *fit.diagnostics.facts()], values + slopes, doubts)
+    print_text([title, *fit.diagnostics.facts()], [*values, *slopes], doubts)
 
 
 def main() -> None:

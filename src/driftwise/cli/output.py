@@ -37,9 +37,7 @@ def print_json(content: Mapping[str, Any]) -> None:
     print(json.dumps(content, default=lambda array: array.tolist()))
 
 
-def print_text(
-    lines: Sequence[str], columns: Sequence[tuple[str, Sequence[float]]] = (), doubts: Sequence[str] = ()
-) -> None:
+def print_text(lines: Sequence[str], columns: Sequence[tuple[str, Any]] = (), doubts: Sequence[str] = ()) -> None:
     """Some lines, a table of numbers, and the warnings. Numbers are never cut short or wrapped."""
     print(printable("\n".join(lines)))
     if columns:

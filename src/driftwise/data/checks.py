@@ -15,7 +15,7 @@ def real_array(values: Any, name: str) -> Array:
     """`values` as an array of real numbers, uncopied if it is one already. Masked entries become NaN."""
     try:
         if isinstance(values, np.ma.MaskedArray):
-            return values.astype(float).filled(np.nan)
+            return np.ma.filled(values.astype(float), np.nan)
         array = np.asarray(values)
         if array.dtype.kind in "OUS":
             array = array.astype(float)

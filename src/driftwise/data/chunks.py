@@ -1,7 +1,7 @@
 """Passes over a log in chunks of rows, shared between threads."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -130,6 +130,11 @@ def sweep(
     pool = _pool(os.getpid())
     others = [pool.submit(work, share(thread)) for thread in range(1, min(threads, len(firsts)))]
     return [work(share(0)), *(other.result() for other in others)]
+
+
+def in_threads(function: Callable[[Any], Total], items: Sequence[Any]) -> list[Total]:
+    """`function` of each item, for work that releases the interpreter lock."""
+    return list(_pool(os.getpid()).map(function, items))
 
 
 def single_threaded_blas() -> AbstractContextManager[Any]:

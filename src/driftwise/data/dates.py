@@ -1,6 +1,7 @@
 """Dates written as text. Each spelling in a column is recognised from its first cell."""
 
 import re
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -8,20 +9,23 @@ import polars as pl
 from driftwise.data.numerals import Place
 from driftwise.data.table import first_row
 
+Resolution = Literal["us", "ns"]
+
 _MAX_SPELLINGS = 12
 _WEEKDAY = r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+"
 _MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 #: Matches a cell that is trying to be a time, as a title, a unit or a footnote is not.
 LOOKS_LIKE_TIME = rf"(?i)^[\s'\"=+\-−(]*([.,]?\d|inf$|({_MONTH}|mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+(\d|{_MONTH}))"
 _TIME = re.compile(
-    r"(?P<joint>^|[ T_])\d{1,2}:\d{2}(?P<seconds>:\d{2}(\.\d+)?)?(?P<half> ?[AaPp][Mm])?(?P<zone> ?(Z|[+-]\d\d(:?\d\d)?))?$"
+    r"(?P<joint>^|[ T_])\d{1,2}:\d{2}(?P<seconds>:\d{2}(\.\d+)?)?"
+    r"(?P<half> ?[AaPp][Mm])?(?P<zone> ?(Z|[+-]\d\d(:?\d\d)?))?$"
 )
 _ORDERS = {"day first": "dmy", "month first": "mdy", "year first": "ymd"}
 
 
 def parse_dates(text: pl.Series, name: str, place: Place, pattern: str | None) -> pl.Series:
     """Datetimes, in UTC if the cells carry offsets. Refuses a column that reads well in two ways."""
-    unit = "ns" if text.str.contains(r":\d\d[.,]\d{7}").any() else "us"
+    unit: Resolution = "ns" if text.str.contains(r":\d\d[.,]\d{7}").any() else "us"
     if pattern is not None:
         readings = {pattern: _with_pattern(text, pattern, unit)}
     else:
@@ -72,8 +76,8 @@ def _tidy(text: pl.Series) -> pl.Series:
     return text
 
 
-def _with_spellings(text: pl.Series, order: str, unit: str) -> pl.Series:
-    dates = pl.Series(dtype=pl.Datetime(unit)).extend_constant(None, len(text))  # type: ignore[arg-type]
+def _with_spellings(text: pl.Series, order: str, unit: Resolution) -> pl.Series:
+    dates = pl.Series(dtype=pl.Datetime(unit)).extend_constant(None, len(text))
     for _ in range(_MAX_SPELLINGS):
         row = first_row(dates.is_null() & text.is_not_null())
         pattern = None if row is None else _spelling(text[row], order)
@@ -119,7 +123,7 @@ def _spelling(cell: str, order: str) -> str | None:
     return "".join(f + j for f, j in zip(fields, [*joints, "." * date.endswith(".")], strict=True)) + clock
 
 
-def _with_pattern(text: pl.Series, pattern: str, unit: str) -> pl.Series:
+def _with_pattern(text: pl.Series, pattern: str, unit: Resolution) -> pl.Series:
     pattern = pattern.replace(".%f", "%.f")
     if "%H" in pattern and "%M" not in pattern:
         text, pattern = text + " 00", pattern + " %M"
@@ -128,7 +132,7 @@ def _with_pattern(text: pl.Series, pattern: str, unit: str) -> pl.Series:
         if not re.search("%[dej]", pattern):
             text, pattern = "001 " + text, "%j " + pattern
     try:
-        dates = text.str.to_datetime(pattern, time_unit=unit, strict=False, cache=False)  # type: ignore[call-overload]
+        dates = text.str.to_datetime(pattern, time_unit=unit, strict=False, cache=False)
     except pl.exceptions.PolarsError as error:
         raise ValueError(f"time_format is not a usable strftime pattern: {str(error).splitlines()[0]}") from None
     if "%y" in pattern:

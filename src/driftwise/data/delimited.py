@@ -19,7 +19,7 @@ from driftwise.data.table import HEADER_SEARCH_ROWS, Table, clean_header, find_h
 
 _SEPARATORS = ",;\t| "
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _HEAD_CHARACTERS = 1 << 22
 
 
@@ -27,7 +27,9 @@ def open_delimited(path: Path, wanted: Sequence[str], encoding: str | None) -> T
     """Read a text table. The separator and the header row are those that reveal the wanted columns."""
     with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
         encodings = [encoding] if encoding else _ENCODINGS
-        decoded = charset_normalizer.from_bytes(file.read(), cp_isolation=encodings, threshold=10).best()
+        matches = charset_normalizer.from_bytes(file.read(), cp_isolation=encodings, threshold=10)
+    # A table of numbers has too few words to judge by, so any Unicode reading beats the Western one.
+    decoded = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
     if decoded is None:
         raise ValueError(f"{path} is not text in {encoding or 'a usual encoding'}; give encoding (--encoding)")
     text = str(decoded).rstrip("\x1a")
@@ -70,7 +72,7 @@ def open_delimited(path: Path, wanted: Sequence[str], encoding: str | None) -> T
         plain = separator != ";" and not sample.str.contains(r"\d,\d").any()
         return decimal_mark(sample) or ("." if plain else None)
 
-    return Table(header, load, place, decimal)
+    return Table(path.name, header, load, place, decimal)
 
 
 def _dialect(separator: str) -> dict[str, Any]:

@@ -86,8 +86,11 @@ def _parse(text: str) -> tuple[ast.expr, tuple[str, ...]]:
 
 
 def mentions(text: str) -> list[str]:
-    """Every column name that `text` might refer to, which is how a header row is recognised."""
-    return [text, *(token["name"] or token["quoted"] for token in _TOKEN.finditer(text) if not token["number"])]
+    """The columns that `text` would need as a formula, which is how a header row is recognised."""
+    tokens = [token for token in _TOKEN.finditer(text[:MAX_LENGTH]) if not token["number"]]
+    called = [token for token in tokens if text[token.end() :].lstrip().startswith("(")]
+    words = (*_CONSTANTS, "and", "or", "not")
+    return [token["name"] or token["quoted"] for token in tokens if token not in called and token["name"] not in words]
 
 
 Step = Callable[[Mapping[int, Floats], History], Any]
@@ -120,7 +123,7 @@ class Formula:
                 ) from None
             return cls(text, frozenset([column]), lambda values, _: values[column])
         except ValueError as error:
-            raise ValueError(f"in {text[:200]!r}: {error}") from None
+            raise ValueError(str(error) if mentions(text) == [text] else f"in {text[:200]!r}: {error}") from None
         return cls(text, frozenset(used), step)
 
     def __call__(self, values: Mapping[int, Floats], history: History) -> Floats:

@@ -18,13 +18,14 @@ def _pattern(mark: str) -> str:
     """Matches a number whose decimal mark is `mark`, with or without groups of digits."""
     group = f"[{_GROUPING[mark]} ]"
     whole = rf"\d+|[1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}}"
-    return rf"^[+-]?(({whole})([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?$"
+    return rf"^[+-]?(({whole})([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?$".replace(r"\d", "[0-9]")
 
 
 def _bare(cells: pl.Series) -> pl.Series:
     """Cells without currency and percent signs, and with the minus in front."""
     return (
-        cells.str.replace_all(r"[\s'’]+", " ")
+        cells.str.normalize("NFKC")
+        .str.replace_all(r"[\s'’]+", " ")
         .str.replace_all(r"^=|[\"\p{Sc}%\u200b-\u200f]|\b(USD|EUR|GBP|CHF|JPY)\b", "")
         .str.replace_all("[−–]", "-")
         .str.strip_chars()

@@ -34,7 +34,7 @@ def open_tables(source: Any, wanted: Sequence[str], sheet: str | None, encoding:
             raise ValueError(f"{path} is a folder; give a file, or a pattern such as '{path / '*.csv'}'")
         with reporting_unreadable(path):
             if path.suffix.lower() in (".parquet", ".pq", ".parq"):
-                table = _open_lazy(pl.scan_parquet(path, glob=False), f" of {path.name}")
+                table = _open_lazy(pl.scan_parquet(path, glob=False), path.name)
             elif path.suffix.lower() in _WORKBOOKS:
                 table = _open_workbook(path, wanted, sheet)
             else:
@@ -52,13 +52,13 @@ def reporting_unreadable(name: object) -> Iterator[None]:
         raise ValueError(f"cannot read {name}: {str(error).splitlines()[0]}") from error
 
 
-def _open_lazy(frame: pl.LazyFrame, where: str = "") -> Table:
+def _open_lazy(frame: pl.LazyFrame, name: str = "the table") -> Table:
     names = frame.collect_schema().names()
 
     def load(columns: Sequence[int]) -> list[pl.Series]:
         return frame.select(pl.nth(column) for column in columns).collect().get_columns()
 
-    return Table(clean_header(names), load, lambda row: f"row {row + 1}{where}", lambda: ".")
+    return Table(name, clean_header(names), load, lambda row: f"row {row + 1} of {name}", lambda: ".")
 
 
 def _open_frame(source: Any) -> Table:
@@ -70,7 +70,7 @@ def _open_frame(source: Any) -> Table:
         def load(columns: Sequence[int]) -> list[pl.Series]:
             return [_from_pandas(frame.iloc[:, column]) for column in columns]
 
-        return Table(clean_header(list(frame.columns)), load, lambda row: f"row {row + 1}", lambda: ".")
+        return Table("the table", clean_header(list(frame.columns)), load, lambda row: f"row {row + 1}", lambda: ".")
     if hasattr(source, "__arrow_c_stream__") or isinstance(source, dict):
         with reporting_unreadable("the table"):
             return _open_lazy(pl.DataFrame(source).lazy())
@@ -94,7 +94,8 @@ def _open_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> Tabl
     with CalamineWorkbook.from_path(path) as book:
         if sheet is not None and sheet not in book.sheet_names:
             raise ValueError(f"{path} has no sheet {sheet!r}. Its sheets are {book.sheet_names}")
-        sheets = {name: book.get_sheet_by_name(name) for name in ([sheet] if sheet else book.sheet_names)}
+        names = [sheet] if sheet else book.sheet_names
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
     grids = {name: content.to_python() for name, content in sheets.items() if content.height}
     if not grids:
         raise ValueError(f"{path} is empty")
@@ -116,6 +117,7 @@ def _open_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> Tabl
 
     notes = [f"Read sheet {name!r} of {path.name}, not {rivals}. Choose with sheet (--sheet)."] if rivals else []
     return Table(
+        path.name,
         clean_header([_cell_text(cell) for cell in grids[name][top]]),
         load,
         lambda row: f"row {row + offset} of sheet {name!r}",

@@ -16,6 +16,7 @@ _MISSING = ["", ".", "..", "-", "--", "–", "—", "nd", "na", "n/a", "#n/a", "
 class Table:
     """Column names, and a way to load only the columns that are needed."""
 
+    name: str
     header: Sequence[str]
     load: Callable[[Sequence[int]], list[pl.Series]]
     #: Describes the place of a row, counted from 0, as the user would look for it.
@@ -36,7 +37,8 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> tuple[t
 
     Where none does, the best guess serves to list the near matches.
     """
-    names = {name for text in wanted for name in mentions(text)}
+    needs = {text: set(mentions(text)) for text in wanted}
+    names = set(wanted).union(*needs.values())
     best: tuple[tuple[int, ...], int] = ((0, 0, 0), 0)
     for number, row in enumerate(rows[:HEADER_SEARCH_ROWS]):
         header = clean_header(row)
@@ -44,7 +46,8 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> tuple[t
         if words:
             below = next((cells for cells in rows[number + 1 : number + 9] if any(cells)), [])
             above_data = len(header) > 1 and any(cell.strip().lstrip("+-")[:1].isdigit() for cell in below)
-            named = sum(bool(matching_columns(name, words)) for name in names)
+            found = {name for name in names if matching_columns(name, words)}
+            named = sum(text in found or (bool(needed) and needed <= found) for text, needed in needs.items())
             score = (named, above_data, len(words))
             best = max(best, (score, number), key=lambda entry: entry[0])
     return best

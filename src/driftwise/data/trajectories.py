@@ -73,9 +73,14 @@ class Trajectories:
             f"{len(self.run_starts):,} runs, {self.dropped:,} rows dropped)"
         )
 
+    def sample_rows(self, count: int) -> Ints:
+        """Up to `count` evenly spaced rows, less those that are terminal."""
+        rows = np.linspace(0, len(self) - 1, min(count, len(self))).round().astype(np.int64)
+        return rows if self.terminal is None else rows[self.terminal[rows] != 1]
+
     def _incomplete(self, rows: slice) -> Flags | None:
         """Which of `rows` lack a state, reward or action that they need; None if plainly none does."""
-        needed = np.True_ if self.terminal is None else ~_flags(self.terminal[rows], rows.start)
+        needed: Any = np.True_ if self.terminal is None else ~_flags(self.terminal[rows], rows.start)
         missing = None
         for name, values in (("states", self.states), ("rewards", self.rewards), ("actions", self.actions)):
             if values is not None and not np.isfinite(values[rows]).all():

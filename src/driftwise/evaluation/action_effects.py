@@ -70,7 +70,7 @@ class ActionEffects:
         few = width <= _FEW_STATES
         slopes, bends = range(size, size + width), range(size + width, size + width + self._bends)
         state_degree, action_degree = _degrees(self.state_space), _degrees(self.action_space)
-        simple = [j for degree in range(1, 5 if few else 3) for j in np.flatnonzero(state_degree == degree)]
+        simple = [int(j) for degree in range(1, 5 if few else 3) for j in np.flatnonzero(state_degree == degree)]
         simple = simple if width <= 8 else [j for j in simple if not self.state_space.index[j, 1]]
         factors = [(0, 0), *((j, 0) for j in (*slopes, *bends, *simple))]
         factors += [(i, j) for i in (*slopes, *bends) for j in simple if few and state_degree[j] <= 2]

@@ -53,7 +53,8 @@ class Backtest:
         title = (
             f"Walk-forward RMSE against realised discounted reward, over {len(self.rows):,} rows in {self.folds} folds:"
         )
-        horizon = f"Rates are per {self.time_unit or 'unit of time'}, and the horizon is {duration_text(self.horizon, self.time_unit)}."
+        length = duration_text(self.horizon, self.time_unit)
+        horizon = f"Rates are per {self.time_unit or 'unit of time'}, and the horizon is {length}."
         return "\n".join([horizon, title, *(f"  {name:<26}{error:.4g}" for name, error in self.errors().items())])
 
 

@@ -26,7 +26,8 @@ class Comparison:
             if self.high < 0
             else "The logs cannot tell them apart"
         )
-        return f"First minus second: {self.difference:.4g} ({self.level:.0%} interval {self.low:.4g} to {self.high:.4g}). {verdict}."
+        ends = f"{self.level:.0%} interval {self.low:.4g} to {self.high:.4g}"
+        return f"First minus second: {self.difference:.4g} ({ends}). {verdict}."
 
 
 def compare(fit_a: Fit, fit_b: Fit, *, at: Any, level: float = 0.95) -> Comparison:

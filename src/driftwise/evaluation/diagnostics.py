@@ -15,7 +15,6 @@ from driftwise.evaluation.summary import GAP_RATIO, Summary
 from driftwise.evaluation.surface import Surface
 from driftwise.maths.arrays import Floats
 
-_SAMPLE_ROWS = 4096
 _LEAST_HORIZONS = 10
 _ERAS = 16
 
@@ -48,7 +47,8 @@ class Diagnostics:
         per = f"per {self.time_unit or 'unit of time'}"
         reward = f"a rate {per}" if self.reward_kind == "rate" else "the amount earned until the next row"
         return [
-            f"{self.rows:,} rows kept and {self.dropped:,} dropped, covering {duration_text(self.duration, self.time_unit)}.",
+            f"{self.rows:,} rows kept and {self.dropped:,} dropped, "
+            f"covering {duration_text(self.duration, self.time_unit)}.",
             f"The reward is {reward}. The discount rate is {1 / self.horizon:.4g} {per}, "
             f"a horizon of {duration_text(self.horizon, self.time_unit)}.",
             f"Order {self.order}, {self.functions:,} functions, {self.degrees_of_freedom:.1f} degrees of freedom, "
@@ -59,15 +59,13 @@ class Diagnostics:
         return "\n".join([*self.facts(), *(f"Warning: {text}" for text in self.warnings)])
 
 
-def diagnose(data: Trajectories, summary: Summary, estimate: Estimate, surface: Surface) -> Diagnostics:
-    """Collect the facts, and run every check."""
+def diagnose(data: Trajectories, summary: Summary, estimate: Estimate, surface: Surface, sample: Floats) -> Diagnostics:
+    """Collect the facts, and run every check. `sample` holds some of the logged states."""
     rule = estimate.rule
-    rows = np.unique(np.linspace(0, len(data) - 1, max(_SAMPLE_ROWS, 2 * surface.space.size)).astype(int))
-    rows = rows if data.terminal is None else rows[data.terminal[rows] != 1]
-    sample = np.vstack([data.states[rows], summary.domain.example])
     warnings = (
         *_about_the_log(data, summary, estimate),
         *_about_the_halves(estimate.scores),
+        *_about_excursions(estimate.scores),
         *_about_the_state(estimate),
         *(_about_the_steps(estimate, surface.step_bias) if data.reward_kind == "rate" else ()),
         *_about_the_range(summary, rule.beta, surface.value(sample)),
@@ -141,7 +139,10 @@ def _about_the_halves(scores: Scores) -> Iterator[str]:
     first, second, error = _ratio_by_halves(gain, horizon)
     advice = "The process may have changed or may still be drifting: fit the recent part, or add the missing state."
     if abs(first - second) > 6 * error + 1e-6 * abs(first):
-        yield f"The halves of the log disagree: the mean value is {first:.3g} in the first and {second:.3g} in the second. {advice}"
+        yield (
+            f"The halves of the log disagree: the mean value is {first:.3g} in the first "
+            f"and {second:.3g} in the second. {advice}"
+        )
         return
     first, second, error = _ratio_by_halves(tallies["value_residual"], tallies["value_fall"])
     varies = scores.total("value2") > 1e-12 * scores.total("windows") * (gain.sum() / horizon.sum()) ** 2
@@ -149,6 +150,21 @@ def _about_the_halves(scores: Scores) -> Iterator[str]:
         yield (
             f"The halves of the log disagree: the first calls for {1 + first:.2f} times the fitted gradient, "
             f"and the second for {1 + second:.2f} times. {advice}"
+        )
+
+
+def _about_excursions(scores: Scores) -> Iterator[str]:
+    tallies = scores.tallies
+    if len(tallies) < 2 * _ERAS:
+        return
+    rates = tallies["gain"] / np.maximum(tallies["horizon"], 1e-300)
+    departures = tallies["horizon"] * (rates - np.median(rates)) ** 2
+    stretches = np.convolve(departures, np.ones(len(rates) // _ERAS), "same")
+    if stretches.max() > 0.8 * departures.sum() > 1e-12 * np.sum(tallies["horizon"] * rates**2):
+        yield (
+            f"A one-off excursion dominates the log: a stretch about {np.argmax(stretches) / len(rates):.0%} of the "
+            "way through holds nearly all the variation in the reward, and it bends the whole fit. Cut it, or "
+            "record more such events."
         )
 
 
@@ -169,7 +185,8 @@ def _about_the_state(estimate: Estimate) -> Iterator[str]:
             f"The state seems to carry measurement noise. Its bias was removed by looking {estimate.rule.lag} row(s) "
             "back, so the value is that of the true state. If the quick reversals are real, add lag(x) as a state."
         )
-    telling = (np.abs(tests) > 4.5) & (np.abs(correlations) > 0.02)
+    from_fitting = 0.6 * np.sqrt(estimate.space.size / (estimate.scores.total("windows") + 1))
+    telling = np.abs(correlations) > np.where(np.abs(tests) > 4.5, max(0.02, from_fitting), 0.3 + from_fitting)
     if telling.any():
         reverses = telling[0] and tests[0] < 0
         yield (
@@ -186,22 +203,21 @@ def _about_the_steps(estimate: Estimate, step_bias: float) -> Iterator[str]:
     if scores.total("value2") <= 1e-12 * scores.total("windows") * estimate.centre**2:
         return
     kept = max(scores.memory()[0], 0.0) if not rule.lag else 1.0
+    higher = ", or use a higher order" if rule.order == 2 and kept > 0.3 else ""
     if step_bias > 0.04 or kept < (0.45 if rule.order == 2 else 0.3):
         yield (
             "The steps are too coarse: the state changes so much between rows that the reward in between is a guess. "
-            f"Record more often{', or use a higher order' * (rule.order == 2 and kept > 0.3)}, or log reward amounts."
+            f"Record more often{higher}, or log reward amounts."
         )
 
 
 def _about_the_range(summary: Summary, beta: float, values: Floats) -> Iterator[str]:
-    low, high = (reward / beta for reward in summary.reward_range)
-    if summary.terminals:
-        low, high = min(low, 0.0), max(high, 0.0)
+    low, high = summary.value_range(beta)
     margin = 0.05 * np.ptp(np.quantile(values, [0.1, 0.9])) + 1e-6 * np.abs(values).mean()
     share = np.mean((values < low - margin) | (values > high + margin))
     if share > 0.02:
         yield (
-            f"At {share:.0%} of the logged states the value is outside what the rewards allow, {low:.3g} to {high:.3g}. "
-            "A one-off excursion or a drifting state can bend the whole fit: cut that stretch, or mark where it ends "
-            "as terminal."
+            f"At {share:.0%} of the logged states the value is outside what the rewards allow, "
+            f"{low:.3g} to {high:.3g}. A one-off excursion or a drifting state can bend the whole fit: "
+            "cut that stretch, or mark where it ends as terminal."
         )

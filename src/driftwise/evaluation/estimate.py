@@ -10,13 +10,13 @@ from driftwise.bases.space import Space
 from driftwise.data.trajectories import Trajectories
 from driftwise.evaluation.moments import gather_moments, plain_solver
 from driftwise.evaluation.scores import Scores, gather_scores, noise_model
-from driftwise.evaluation.smoothing import Ladder
+from driftwise.evaluation.smoothing import PRICE, Ladder
 from driftwise.evaluation.summary import Summary
 from driftwise.evaluation.windows import Rule
 from driftwise.maths.arrays import Floats
 
 #: The plain estimator's error bars come from about this many rows.
-PLAIN_SCORE_ROWS = 1 << 20
+PLAIN_SCORE_ROWS = 500_000
 #: On shorter logs the residuals depend enough on the fit to be worth taking again from the final one.
 _RESCORE_BELOW = 1 << 18
 #: A penalised fit's bias is read off the fit this many rungs further up the ladder.
@@ -62,23 +62,31 @@ def smoothed_estimate(
     layout, modes = layout_for(space, len(data)), modes_of(space)
     moments = gather_moments(data, layout, rule, at_most)
     vector = moments.vector @ modes.rotation
-    ladder = Ladder.climb(modes.square(moments.matrix), vector, modes)
+    ladder = Ladder.climb(modes.square(moments.matrix), vector, modes, moments.windows)
     rigid = ladder.polynomials - 1
     flexible = max(ladder.nearest(min(0.6 * ladder.freedom[-1], moments.windows / 100)), rigid)
-    pilots = ladder.solutions[[rigid, flexible]] @ modes.rotation.T
     unit = (np.abs(summary.reward_range).max() or 1.0) * summary.duration / summary.steps
-    model = noise_model(data, layout, rule, pilots, unit)
-    scores = gather_scores(data, layout, rule, pilots[1], moments.centre, model, at_most)
 
-    noise = modes.square(scores.noise)
-    misfits = ladder.misfits(noise)
+    def judged(pilot: int) -> tuple[Scores, Floats, Floats]:
+        """The residuals of one candidate, the noise that they imply, and every candidate's misfit under it."""
+        pilots = ladder.solutions[[rigid, pilot]] @ modes.rotation.T
+        model = noise_model(data, layout, rule, pilots, unit)
+        scores = gather_scores(data, layout, rule, pilots[1], moments.centre, model, at_most)
+        noise = modes.square(scores.noise)
+        return scores, noise, ladder.misfits(noise)
+
+    if rule.lag:  # An earlier row says little about fine wiggles, so a flexible pilot is wild. Work upwards instead.
+        flexible = rigid
+        for _ in range(2):
+            flexible = max(ladder.nearest(float(ladder.weights(judged(flexible)[2]) @ ladder.freedom) - 0.5), rigid)
+    scores, noise, misfits = judged(flexible)
     weights = ladder.weights(misfits)
     solution, freedom = weights @ ladder.solutions, float(weights @ ladder.freedom)
     saturation = freedom / ladder.freedom[-1]
     if sparse:
-        rival = Ladder.climb(ladder.matrix, vector, _by_evidence(modes, ladder, flexible, noise))
+        rival = Ladder.climb(ladder.matrix, vector, _by_evidence(modes, ladder, flexible, noise), moments.windows)
         costs = rival.misfits(noise)
-        if (costs + _SPARSE_PRICE * rival.freedom).min() < (misfits + _SPARSE_PRICE * ladder.freedom).min():
+        if (costs + _SPARSE_PRICE * rival.freedom).min() < (misfits + PRICE * ladder.freedom).min():
             votes = rival.weights(costs, _SPARSE_PRICE)
             solution, freedom = votes @ rival.solutions, float(votes @ rival.freedom)
     coefficients = modes.rotation @ solution
@@ -87,7 +95,7 @@ def smoothed_estimate(
 
     rungs = np.arange(len(weights))
     rougher = ladder.solutions[np.minimum(rungs + _BIAS_RUNGS * (rungs > rigid), rungs[-1])]
-    chance = ladder.solve(ladder.nearest(weights @ ladder.freedom - 0.5), (_centred(scores) @ modes.rotation).T)
+    chance = ladder.solve(ladder.nearest(float(weights @ ladder.freedom) - 0.5), (_centred(scores) @ modes.rotation).T)
     spread = modes.rotation @ np.hstack([chance, (rougher - solution).T * np.sqrt(weights)])
     return Estimate(space, rule, coefficients, spread, scores, moments.centre, freedom, saturation)
 

@@ -69,7 +69,10 @@ def fit_quietly(data: Trajectories, discount_rate: float | str, basis: Basis | N
         if not (np.isfinite(estimate.coefficients).all() and np.isfinite(covariance).all()):
             raise ValueError("the equations overflowed: check the scales of the rewards, the times and discount_rate")
         surface = Surface(estimate.space, estimate.coefficients, covariance, step_bias, estimate.centre)
-        diagnostics = diagnose(data, summary, estimate, surface)
+        sample = np.vstack([data.states[data.sample_rows(max(4096, 2 * surface.space.size))], summary.domain.example])
+        if basis is None:
+            surface = surface.limited(sample, summary.value_range(beta))
+        diagnostics = diagnose(data, summary, estimate, surface, sample)
     origin = Origin(data, basis, order, summary.gap, fingerprint(data))
     logged = None if data.actions is None else LoggedAdvantage.deferred(origin, beta, surface, support)
     return Fit(surface, support, estimate.scores.degrees_of_freedom(), diagnostics, logged, origin)

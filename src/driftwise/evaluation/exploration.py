@@ -8,7 +8,7 @@ from driftwise.data.trajectories import Trajectories
 from driftwise.maths.arrays import Floats
 
 _SAMPLE_ROWS = 20_000
-_RECENT = 3
+_RECENT = 8
 _BANDS = 40
 #: At least this share of an action's variance must be its own.
 _LEAST_SHARE = 0.004
@@ -21,12 +21,11 @@ def unexplored(data: Trajectories, state_space: Space, actions: Domain) -> str |
     columns = [column for column in range(len(actions.names)) if actions.high[column] > actions.low[column]]
     if not columns:
         return f"the log cannot identify the advantage: its action never changes. {_REMEDY}"
-    rows = np.unique(np.linspace(0, len(data) - 1, _SAMPLE_ROWS).astype(int))
-    rows = rows if data.terminal is None else rows[data.terminal[rows] != 1]
+    rows = data.sample_rows(_SAMPLE_ROWS)
     x, a = data.states[rows].astype(float), data.actions[rows].astype(float)
     known, same = [np.ones((len(rows), 1)), x], rows >= 0
     start = data.run_starts[np.searchsorted(data.run_starts, rows, side="right") - 1]
-    for back in range(1, _RECENT + 1):
+    for back in range(1, min(_RECENT, len(data) // (20 * x.shape[1]) + 1) + 1):
         same &= rows - back >= start
         same &= True if data.terminal is None else data.terminal[rows - back] != 1
         earlier = np.hstack([data.states[rows - back], data.actions[rows - back]])
@@ -48,20 +47,18 @@ def unexplored(data: Trajectories, state_space: Space, actions: Domain) -> str |
 def _own_share(inputs: Floats, action: Floats) -> float:
     """The typical variance of the action around a forecast, as a share of its whole variance.
 
-    Rows are grouped by a linear forecast and the median group is taken, so that a controller that saturates
-    or switches is seen to be deterministic, although no smooth forecast matches it everywhere.
+    Rows are grouped by a linear forecast, fitted away from the action's limits, and the median group is taken.
+    A controller that saturates or switches is then seen to be deterministic, although no smooth forecast
+    matches it everywhere.
     """
     inputs = inputs - np.median(inputs, axis=0)
     inputs = np.column_stack([inputs / (np.abs(inputs).max(axis=0) + 1e-300), np.ones(len(inputs))])
 
-    def forecast(rows: slice | np.ndarray) -> Floats:
-        part = inputs[rows]
-        return inputs @ np.linalg.solve(part.T @ part + 1e-10 * np.eye(part.shape[1]), part.T @ action[rows])
-
-    free = (action > action.min()) & (action < action.max())
-    guess = forecast(
-        free if free.sum() > 10 * inputs.shape[1] and action[free].std() > 0.05 * action.std() else slice(None)
-    )
+    margin = 0.05 * np.ptp(action)
+    free = (action > action.min() + margin) & (action < action.max() - margin)
+    fitted = free if free.sum() > 5 * inputs.shape[1] and action[free].std() > 0.05 * action.std() else slice(None)
+    part = inputs[fitted]
+    guess = inputs @ np.linalg.solve(part.T @ part + 1e-10 * np.eye(part.shape[1]), part.T @ action[fitted])
     variances = []
     for band in np.array_split(np.argsort(guess, kind="stable"), _BANDS):
         u, v = guess[band] - guess[band].mean(), action[band] - action[band].mean()

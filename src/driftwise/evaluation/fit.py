@@ -101,7 +101,8 @@ class Fit:
             raise ValueError("an advantage from a model also needs policy=, the controller that made the log")
         if self.logged is None:
             raise ValueError(
-                "the log has no actions, so it cannot give an advantage. Record them (actions=), or give drift= and policy="
+                "the log has no actions, so it cannot give an advantage. Record them (actions=), "
+                "or give drift= and policy="
             )
         return self.logged(x, a)
 
@@ -112,7 +113,7 @@ class Fit:
         return draw(self)
 
     def report(self, path: str | os.PathLike[str], *, backtest: "Backtest | None" = None) -> None:
-        """Write a self-contained HTML page. It includes a backtest while the fit still has its log, or if one is given."""
+        """Write a self-contained HTML page. A backtest is run unless one is given; a loaded fit has no log for it."""
         from driftwise.evaluation.pictures import write_report
 
         write_report(self, path, backtest)

@@ -33,7 +33,7 @@ def gather_moments(data: Trajectories, layout: Layout, rule: Rule, at_most: int 
     """Add up A and b over the log, or over about `at_most` of its rows."""
 
     def work(chunks: Iterator[Chunk]) -> tuple[Floats, Floats, Floats]:
-        matrix, vector, totals = np.zeros((layout.size, layout.size)), np.zeros((1, layout.size)), np.zeros(3)
+        matrix, vector, totals = layout.blank(), np.zeros((1, layout.size)), np.zeros(3)
         for chunk in chunks:
             windows, design, own = cut_windows(chunk, rule), layout.design(chunk.states), chunk.own
             design.add_moments(matrix, own, rule.lag, windows.span, windows.discount)

@@ -22,7 +22,7 @@ def draw(fit: Fit) -> Picture:
         x[:, column] = np.linspace(low[column], high[column], _POINTS)
         value, slope = surface.value(x), surface.gradient(x)[:, column]
         edges = np.linspace(
-            low[column], high[column], min(_BARS, max(8, np.count_nonzero(support.counts[column]) // 4)) + 1
+            low[column], high[column], min(_BARS, max(8, int(np.count_nonzero(support.counts[column])) // 4)) + 1
         )
         below = np.interp(edges, support.edges[column], np.append(0, np.cumsum(support.counts[column])))
         slices.append(
@@ -65,6 +65,9 @@ def _backtest_section(fit: Fit, test: Backtest | None) -> Section:
     figure = forecast_figure(
         test.times if one_path else test.rows, axis if one_path else "row", test.forecast, test.realised
     )
-    text = f"Each of {test.folds} stretches is forecast by a fit to the rows before it, and compared with the discounted reward that followed."
+    text = (
+        f"Each of {test.folds} stretches is forecast by a fit to the rows before it, "
+        "and compared with the discounted reward that followed."
+    )
     table = [("Forecast", "RMSE"), *((name, f"{error:.4g}") for name, error in test.errors().items())]
     return Section("Backtest", text, figure, table)

@@ -98,7 +98,7 @@ def gather_scores(
 
     def work(chunks: Iterator[Chunk]) -> tuple[Floats, Floats, Floats]:
         sums, tallies = np.zeros((count, layout.size)), np.zeros((count, TALLIES.itemsize // 8))
-        noise = np.zeros((layout.size,) * 2 if model else (0, 0))
+        noise = layout.blank() if model else np.zeros(0)
         for chunk in chunks:
             windows, design = cut_windows(chunk, rule), layout.design(chunk.states)
             value, (edges, blocks) = design.combine(working), chunk.blocks(count)

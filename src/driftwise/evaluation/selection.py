@@ -15,7 +15,9 @@ from driftwise.evaluation.summary import Summary
 from driftwise.evaluation.support import Support
 from driftwise.evaluation.windows import Rule
 
-_SATURATED = 0.6
+#: A fit that uses this share of the freedom along each state has outgrown its space.
+_SATURATED = 0.63
+_LONG_LOG = 200_000
 _ROWS_PER_FUNCTION = 20
 _MAX_ADDED_TERMS = 300
 #: Screening reads rows until they cost about this many multiplications.
@@ -32,44 +34,47 @@ def default_estimate(
     columns = summary.domain.informative()
     if space is not None or not columns:
         given = space or Space.constant()
-        return _without_noise(lambda rule: smoothed_estimate(data, summary, given, rule), rule)
+        return _without_noise(data, summary, lambda rule: smoothed_estimate(data, summary, given, rule), rule)
     if len(columns) not in TENSOR_SIZES:
         screened = _screened_space(data, summary, support, columns, rule)
-        return _without_noise(lambda rule: smoothed_estimate(data, summary, screened, rule, sparse=True), rule)
+        return _without_noise(
+            data, summary, lambda rule: smoothed_estimate(data, summary, screened, rule, sparse=True), rule
+        )
 
     def refined(rule: Rule) -> Estimate:
-        first, *larger = TENSOR_SIZES[len(columns)]
+        # A long log skips the smallest, because a second round of passes would cost more than the larger size.
+        first, *larger = TENSOR_SIZES[len(columns)][len(data) > _LONG_LOG :]
         estimate = smoothed_estimate(data, summary, tensor_space(support, columns, first), rule)
         for size in larger:
-            if estimate.saturation < _SATURATED:
+            if estimate.saturation < _SATURATED ** len(columns):
                 break
             finer = tensor_space(support, columns, size)
             if estimate.space.size < finer.size < summary.steps / _ROWS_PER_FUNCTION:
                 estimate = smoothed_estimate(data, summary, finer, rule)
         return estimate
 
-    return _without_noise(refined, rule)
+    return _without_noise(data, summary, refined, rule)
 
 
-def _without_noise(fit: Callable[[Rule], Estimate], rule: Rule) -> Estimate:
+def _without_noise(data: Trajectories, summary: Summary, fit: Callable[[Rule], Estimate], rule: Rule) -> Estimate:
     """Take the test functions from earlier rows if, and only as far back as, the residuals call for it.
 
     Noise on a state makes the value seem to move and then come back, so the residual correlates negatively
     with the move before it. If no lag cures that, the cause is something else, and the first fit stands.
     """
     first = fit(rule)
-    if first.scores.probe_tests()[1][:2].min() > _NOISY:
+    if first.scores.probe_tests()[1][: len(PROBE_ROWS)].min() > _NOISY:
         return first
     memory = first.scores.memory()
     for lag in _LAGS:
         if lag > 1 and np.interp(lag, PROBE_ROWS, memory) < 0.5 * memory[0]:
             break  # A row that far back says too little about the present one.
-        if not first.scores.tallies["probes2"][:, min(np.searchsorted(PROBE_ROWS, lag + 1), 2)].any() and lag > 1:
-            break  # The episodes are too short.
+        if lag > 1 and lag > len(data) / (len(data.run_starts) + summary.terminals + summary.gaps) / 3:
+            break  # The runs are too short.
         estimate = fit(replace(rule, lag=lag))
-        tests = estimate.scores.probe_tests()[1]
-        if tests[:2].min() > _STILL_NOISY:
-            return estimate if tests[:2].max() < -2 * _NOISY else first
+        tests = estimate.scores.probe_tests()[1][: len(PROBE_ROWS)]
+        if tests.min() > _STILL_NOISY:
+            return estimate if tests.max() < -2 * _NOISY else first
     return first
 
 

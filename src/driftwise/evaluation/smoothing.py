@@ -11,12 +11,15 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from driftwise.bases.modes import FREE_DEGREE, Modes
+from driftwise.data.chunks import in_threads
 from driftwise.maths.arrays import Floats
 
 #: What a degree of freedom must take off the misfit to be worth having. Akaike's rule has 2.
 PRICE = 3.0
 _RATIO = 3.0
+_PRIOR_ROWS = 0.3
 _MAX_CANDIDATES = 60
+_THREADS_ABOVE = 150
 
 
 @dataclass(frozen=True)
@@ -37,31 +40,35 @@ class Ladder:
     polynomials: int
 
     @classmethod
-    def climb(cls, matrix: Floats, vector: Floats, modes: Modes) -> "Ladder":
+    def climb(cls, matrix: Floats, vector: Floats, modes: Modes, rows: int) -> "Ladder":
         size = np.abs(np.diag(matrix))
         size = np.where(size > 0, size, size.max())
         size = np.where(modes.degree > 0, np.maximum(size, 1e-4 * np.median(size)), size)
         # Too faint to matter, except to choose the lowest degree where the data cannot tell functions apart.
         faint = size * 1e-13 * 30.0 ** np.minimum(modes.degree, FREE_DEGREE + 1)
+        faint[0] *= matrix[0, 0] == 0  # The first mode is the constant, which must be free for V = r / β to be exact.
         degrees = [d for d in range(1, FREE_DEGREE + 1) if (modes.degree == d).any()] or [0]
         penalties = [faint + 1e12 * size * (modes.degree > d) for d in degrees]
         rough = modes.roughness > 0
         if rough.any():
+            # A fraction of a row per function, spread evenly, keeps wiggles out of regions without data.
+            faint += rough * size * _PRIOR_ROWS * len(size) / rows
             halving = size[rough] / modes.roughness[rough]
             count = min(int(np.log(3e4 * halving.max() / halving.min()) / np.log(_RATIO)) + 1, _MAX_CANDIDATES)
             penalties += [faint + 10 * halving.max() / _RATIO**i * modes.roughness for i in range(count)]
-        solutions, logs = [], []
-        for penalty in penalties:
+        matrix = np.asfortranarray(matrix)
+
+        def rung(penalty: Floats) -> tuple[Floats, float]:
             factors, pivots = _factor(matrix, penalty)
-            solutions.append(lapack.dgetrs(factors, pivots, vector)[0])
-            logs.append(np.log(np.abs(np.diag(factors))).sum())
+            return lapack.dgetrs(factors, pivots, vector)[0], np.log(np.abs(np.diag(factors))).sum()
+
+        rungs = in_threads(rung, penalties) if len(vector) > _THREADS_ABOVE else map(rung, penalties)
+        solutions, logs = map(np.array, zip(*rungs, strict=True))
         freedom = np.array([np.count_nonzero(modes.degree <= d) for d in degrees], float)
         if rough.any():  # The trace is the slope of the log-determinant, which the factors give for nothing.
             traces = len(vector) + np.gradient(logs[len(degrees) :]) / np.log(_RATIO)
             freedom = np.append(freedom, np.maximum(np.sort(traces), freedom[-1]))
-        return cls(
-            matrix, np.array(penalties), np.array(solutions), freedom, vector - solutions @ matrix.T, len(degrees)
-        )
+        return cls(matrix, np.array(penalties), solutions, freedom, vector - solutions @ matrix.T, len(degrees))
 
     def nearest(self, freedom: float) -> int:
         """The first candidate with at least that many degrees of freedom, or the last."""

@@ -1,5 +1,6 @@
 """The default function spaces: tensor splines for up to three states, main effects and interactions for more."""
 
+from dataclasses import replace
 from itertools import combinations, product
 
 import numpy as np
@@ -8,15 +9,14 @@ from driftwise.bases.axes import SplineAxis
 from driftwise.bases.modes import spline_modes
 from driftwise.bases.space import Space
 from driftwise.evaluation.support import Support
-from driftwise.maths.arrays import Floats
 
 #: Splines per state, by the number of states. A fit moves along the list while it uses nearly all that it has.
-TENSOR_SIZES = {1: (40, 80, 160), 2: (16, 24, 36), 3: (8, 11)}
+TENSOR_SIZES = {1: (40, 72, 160), 2: (15, 21, 32), 3: (7, 9, 11)}
 _MAIN_EFFECT_SPLINES = 24
 _ALL_PRODUCTS_UP_TO = 32
 
 
-def default_breaks(support: Support, column: int, size: int) -> Floats:
+def default_axis(support: Support, column: int, size: int) -> SplineAxis:
     """Even knots over the data, leaving far outliers to the straight tails. Skewed data draws half of them in."""
     levels = np.linspace(0, 1, 101)
     quantiles = support.quantiles(levels)[:, column]
@@ -24,12 +24,15 @@ def default_breaks(support: Support, column: int, size: int) -> Floats:
     low, high = support.domain.low[column], support.domain.high[column]
     if reach > 1e-6 * (high - low):
         low, high = max(low, quantiles[1] - reach), min(high, quantiles[99] + reach)
+    limits = np.array([low, high]) + (high - low) * np.array([-1, 1])
+    wild = support.domain.low[column] < limits[0] or limits[1] < support.domain.high[column]
+    axis = SplineAxis(column, np.linspace(low, high, size - 2), limits=limits if wild else None)
     if quantiles[75] - quantiles[25] > (high - low) / 10 or np.count_nonzero(support.counts[column]) < size:
-        return np.linspace(low, high, size - 2)
+        return axis
     quantiles = np.concatenate([[low], np.clip(quantiles[1:-1], low, high), [high]])
     # The cube root of the density, which does not let one much-repeated value take all the knots.
     shares = np.concatenate([[0], np.cumsum(np.diff(quantiles) ** (2 / 3))])
-    return np.interp(np.linspace(0, shares[-1], size - 2), shares, quantiles)
+    return replace(axis, breaks=np.interp(np.linspace(0, shares[-1], size - 2), shares, quantiles))
 
 
 def tensor_space(support: Support, columns: list[int], size: int) -> Space:
@@ -37,7 +40,7 @@ def tensor_space(support: Support, columns: list[int], size: int) -> Space:
     space = Space.constant()
     for column in columns:
         own = int(np.clip(np.count_nonzero(support.counts[column]) + 2, 4, size))
-        space *= Space.along(SplineAxis(column, default_breaks(support, column, own)))
+        space *= Space.along(default_axis(support, column, own))
     return space
 
 
@@ -45,11 +48,11 @@ def effect_axes(support: Support, columns: list[int], count: int) -> list[Spline
     """For each column, its `count` smoothest modes after the constant, orthonormal over the data."""
     axes = []
     for column in columns:
-        axis = SplineAxis(column, default_breaks(support, column, _MAIN_EFFECT_SPLINES))
+        axis = default_axis(support, column, _MAIN_EFFECT_SPLINES)
         even = np.interp(np.linspace(0, axis.size - 3, 200), np.arange(axis.size - 2), axis.breaks)
         nodes = np.append(np.clip(support.quantiles(np.arange(0.5, 1000) / 1000)[:, column], *even[[0, -1]]), even)
         weights = np.append(np.full(1000, 0.998 / 1000), np.full(200, 0.002 / 200))
-        axes.append(SplineAxis(column, axis.breaks, spline_modes(axis, nodes, weights)[0][:, 1 : count + 1].copy()))
+        axes.append(replace(axis, mixing=spline_modes(axis, nodes, weights)[0][:, 1 : count + 1].copy()))
     return axes
 
 

@@ -37,6 +37,11 @@ class Summary:
     duration: float
     terminals: int
 
+    def value_range(self, beta: float) -> tuple[float, float]:
+        """The values that the logged rewards allow."""
+        ends = [reward / beta for reward in self.reward_range] + [0.0] * bool(self.terminals)
+        return min(ends), max(ends)
+
 
 def summarise(data: Trajectories, beta: float) -> Summary:
     """Steps are binned by βΔ, which has no unit, so that the unit of time cannot change what is a gap."""

@@ -51,7 +51,8 @@ class Support:
 
     @classmethod
     def unpack(cls, content: dict[str, Any]) -> "Support":
-        return cls(**content | {"domain": Domain(**content["domain"] | {"names": tuple(content["domain"]["names"])})})
+        domain: Any = Domain(**content["domain"] | {"names": tuple(content["domain"]["names"])})
+        return cls(**content | {"domain": domain})
 
     def extrapolation(self, x: Floats, what: str) -> str | None:
         """A warning, if any of `x` is far from the data."""
@@ -62,8 +63,8 @@ class Support:
             f"{name} = {value:.4g}" for name, value in zip(self.domain.names, x[np.argmax(far)], strict=True)
         )
         return (
-            f"Extrapolation: {far.sum():,} of the {len(x):,} {what} asked about lie outside the data or in a hole in it, "
-            f"such as {first}. The answer there is a guess, and may be outside its interval."
+            f"Extrapolation: {far.sum():,} of the {len(x):,} {what} asked about lie outside the data "
+            f"or in a hole in it, such as {first}. The answer there is a guess."
         )
 
     def far(self, x: Floats) -> Flags:

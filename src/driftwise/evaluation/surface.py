@@ -1,7 +1,7 @@
 """`Surface`: a fitted function, with its gradient and their standard errors."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -20,12 +20,23 @@ class Surface:
     #: The time step's bias, as a share of how far the value lies from `centre`.
     step_bias: float
     centre: float
+    #: Far from the data, the value levels off at these.
+    limits: Floats = field(default_factory=lambda: np.array([-np.inf, np.inf]))
 
     def value(self, x: Floats) -> Floats:
-        return self._over(x, lambda design: design.combine(self.coefficients))
+        return self._over(x, lambda design: design.combine(self.coefficients)).clip(*self.limits)
 
     def gradient(self, x: Floats) -> Floats:
-        return self._along(x, lambda design: design.combine(self.coefficients))
+        gradient = self._along(x, lambda design: design.combine(self.coefficients))
+        if np.isfinite(self.limits[0]):
+            value = self.value(x)
+            gradient[(value == self.limits[0]) | (value == self.limits[1])] = 0.0
+        return gradient
+
+    def limited(self, x: Floats, allowed: tuple[float, float]) -> "Surface":
+        """The same function, kept from straying far beyond `allowed` and its own values at `x`."""
+        values = np.append(self.value(x), allowed)
+        return replace(self, limits=np.array([values.min(), values.max()]) + np.ptp(values) * np.array([-0.25, 0.25]))
 
     def value_error(self, x: Floats) -> Floats:
         variance = self._over(x, lambda design: design.quadratic(self.covariance))

@@ -15,7 +15,7 @@ def clock(kind: str, rows: int, step: float, rng: np.random.Generator) -> Floats
     """
     match kind:
         case "even":
-            return np.arange(rows) * step
+            return np.arange(rows, dtype=float) * step
         case "jittered":
             steps = rng.uniform(0.5, 1.5, rows)
         case "random":

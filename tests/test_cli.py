@@ -1,0 +1,95 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+from truths import DATA, needs_data
+
+from driftwise.cli.main import main
+from driftwise.problems import OrnsteinUhlenbeck
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    log = OrnsteinUhlenbeck(dimension=2).simulate(40_000, 0.05, clock="jittered")
+    frame = pl.DataFrame({"t": log.times, "x": log.states[:, 0], "y": log.states[:, 1]})
+    frame[5, "x"] = None
+    monkeypatch.chdir(tmp_path)
+    frame.write_csv("log.csv")
+
+    def run(command, *more):
+        monkeypatch.setattr(sys, "argv", ["driftwise", *command.split(), *more])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code or capsys.readouterr().out
+
+    return run
+
+
+LOG = "log.csv --time t --state x --discount-rate 1"
+
+
+def test_json_holds_the_answer_and_the_warnings(run):
+    result = json.loads(run(f"evaluate {LOG} --state y --reward x+2*y --at 1,0 --at -1,1 --at 90,0 --json"))
+    assert (result["rows"], result["dropped"], result["at"][1]) == (39_999, 1, [-1, 1])
+    np.testing.assert_allclose(result["value"][:2], [0.5, 0.5], atol=0.1)
+    np.testing.assert_allclose(result["gradient"][:2], [[0.5, 1]] * 2, atol=0.1)
+    assert np.all(np.array(result["low"]) < result["high"])
+    assert [text[:13] for text in result["warnings"]] == ["Extrapolation"]
+
+
+def test_the_default_points_are_quantiles(run):
+    result = json.loads(run(f"evaluate {LOG} --reward x --basis spline:5 --order 4 --json"))
+    np.testing.assert_allclose(np.ravel(result["at"]), [-1.64, -0.67, 0, 0.67, 1.64], atol=0.1)
+    assert (result["functions"], result["order"]) == (5, 4)
+
+
+def test_save_report_compare_and_backtest(run, tmp_path):
+    assert "39,999 rows kept and 1 dropped" in run(f"evaluate {LOG} --reward x --save a.dw --report a.html")
+    assert "Backtest" in (tmp_path / "a.html").read_text(encoding="utf-8")
+    run(f"evaluate {LOG} --reward x+3 --save b.dw")
+    assert json.loads(run("compare a.dw b.dw --json"))["difference"] == pytest.approx(-3, abs=0.01)
+    assert "The second is higher" in run("compare a.dw b.dw --at 0,1")
+    assert json.loads(run(f"backtest {LOG} --reward x --json"))["error"] == pytest.approx(0.5, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        ("--reward xx", "Did you mean 'x'"),
+        ("--reward x --at one", "--at must hold numbers"),
+        ("--reward x --state y --at 1", "must give 2 numbers"),
+        ("--reward x --basis cubic", "--basis must be"),
+        ("--reward x --save log.csv", "different files"),
+        ("--reward x --report nowhere/a.html", "folder that exists"),
+        ("--reward x --discount-rate -1", "must be positive"),
+    ],
+)
+def test_bad_input_ends_with_a_message(run, more, message):
+    result = run(f"evaluate {LOG} {more}")
+    assert result.startswith("Error: ")
+    assert message in result
+
+
+def test_the_demo_finds_the_true_value(run):
+    table = np.array([line.split() for line in run("demo").splitlines()[-5:]], float)
+    np.testing.assert_allclose(table[:, 2], table[:, 0] ** 2 / 3 + 2 / 3, rtol=0.05)
+
+
+@needs_data
+def test_oil(run):
+    text = run(
+        "evaluate --time Date --time-unit year --state Price --discount-rate 1",
+        str(DATA / "wti-daily.csv"),
+        "--reward",
+        "max(Price - 60, 0)",
+    )
+    assert "10,226 rows kept" in text
+    assert "a horizon of 1 year" in text
+
+
+def test_help_imports_no_numerics():
+    code = "import sys, driftwise.cli.main; print([m for m in ('numpy', 'numba', 'polars') if m in sys.modules])"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"
