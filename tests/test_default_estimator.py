@@ -57,7 +57,7 @@ def test_plain_intervals_have_the_right_width_on_a_long_log():
     assert np.ptp(fit.gradient_interval([0.0])) / 2 == pytest.approx(1.96 * (2 / 30_000) ** 0.5 / 4, rel=0.15)
 
 
-@pytest.mark.parametrize(("clock", "order"), [("even", 5), ("random", 3), ("bursty", 3)])
+@pytest.mark.parametrize(("clock", "order"), [("even", 5), ("random", 4), ("bursty", 4)])
 def test_coarse_steps_raise_the_order_and_remove_most_of_the_bias(clock, order):
     process = OrnsteinUhlenbeck()
     log, error = process.simulate(1_000_000, 0.5 if clock == "even" else 0.15, clock=clock), process.scorer(1)

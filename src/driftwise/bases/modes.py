@@ -1,6 +1,7 @@
 """A space rewritten in modes, from the constant up to the most wiggly, so that smoothing is a diagonal penalty."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -19,24 +20,29 @@ class Modes:
     """Column j of `rotation` holds the coefficients of mode j, which has about `degree[j]` zero crossings."""
 
     rotation: Floats
+    #: For a tensor product, the small matrices whose Kronecker product is the rotation.
+    factors: tuple[Floats, ...]
     degree: Ints
     #: Like the squared norm of a fourth derivative.
     roughness: Floats
 
     def square(self, matrix: Floats) -> Floats:
         """A matrix of sums of ψψᵀ, in terms of the modes."""
-        return self.rotation.T @ matrix @ self.rotation
+        if len(self.factors) < 2:
+            return self.rotation.T @ matrix @ self.rotation
+        for factor in self.factors * 2:  # Each step turns the leading axis and moves it to the end.
+            matrix = matrix.reshape(len(factor), -1).T @ factor
+        return matrix.reshape(self.rotation.shape)
 
 
 def modes_of(space: Space) -> Modes:
     """The modes of a space are products of the modes of its axes."""
     blocks, degrees, frequencies = zip((np.eye(1), [0], [0]), *map(_axis_modes, space.axes), strict=True)
-    table, rotation = block_diag(*blocks), np.ones((space.size, space.size))
-    for entries in space.index.T:
-        rotation *= table[entries][:, entries]
+    factors, table = blocks[1:] if space.splines else (), block_diag(*blocks)
+    rotation = reduce(np.kron, factors) if factors else reduce(np.multiply, (table[i][:, i] for i in space.index.T))
     degree = np.concatenate(degrees)[space.index].sum(axis=1)
     roughness = (np.concatenate(frequencies)[space.index] ** 2).sum(axis=1) ** 4.0
-    return Modes(rotation, degree, np.where(degree > FREE_DEGREE, roughness, 0.0))
+    return Modes(rotation, factors, degree, np.where(degree > FREE_DEGREE, roughness, 0.0))
 
 
 def _axis_modes(axis: Axis) -> tuple[Floats, Ints, Floats]:

@@ -204,7 +204,7 @@ def _about_the_steps(estimate: Estimate, step_bias: float) -> Iterator[str]:
         return
     kept = max(scores.memory()[0], 0.0) if not rule.lag else 1.0
     higher = ", or use a higher order" if rule.order == 2 and kept > 0.3 else ""
-    if step_bias > 0.04 or kept < (0.45 if rule.order == 2 else 0.3):
+    if step_bias > 0.1 or kept < (0.45 if rule.order == 2 else 0.3):
         yield (
             "The steps are too coarse: the state changes so much between rows that the reward in between is a guess. "
             f"Record more often{higher}, or log reward amounts."

@@ -10,7 +10,7 @@ from driftwise.bases.space import Space
 from driftwise.data.trajectories import Trajectories
 from driftwise.evaluation.moments import gather_moments, plain_solver
 from driftwise.evaluation.scores import Scores, gather_scores, noise_model
-from driftwise.evaluation.smoothing import PRICE, Ladder
+from driftwise.evaluation.smoothing import Ladder
 from driftwise.evaluation.summary import Summary
 from driftwise.evaluation.windows import Rule
 from driftwise.maths.arrays import Floats
@@ -19,10 +19,12 @@ from driftwise.maths.arrays import Floats
 PLAIN_SCORE_ROWS = 500_000
 #: On shorter logs the residuals depend enough on the fit to be worth taking again from the final one.
 _RESCORE_BELOW = 1 << 18
-#: A penalised fit's bias is read off the fit this many rungs further up the ladder.
+#: A penalised fit's bias is read off the fit this many rungs further up the ladder. With a lag, those fits are wild.
 _BIAS_RUNGS = 5
 #: Picking single terms by their own size finds more false ones, so each must earn more.
 _SPARSE_PRICE = 6.0
+#: A sparse fit whose residuals correlate more than this with earlier ones has dropped something real.
+_PERSISTENT = 0.3
 
 
 @dataclass(frozen=True)
@@ -53,18 +55,28 @@ def plain_estimate(data: Trajectories, space: Space, rule: Rule) -> Estimate:
 
 
 def smoothed_estimate(
-    data: Trajectories, summary: Summary, space: Space, rule: Rule, *, sparse: bool = False, at_most: int | None = None
+    data: Trajectories,
+    summary: Summary,
+    space: Space,
+    rule: Rule,
+    *,
+    sparse: bool = False,
+    near: float | None = None,
+    at_most: int | None = None,
 ) -> Estimate:
     """The average of a ladder of penalised fits, weighted by how well each explains the log.
 
     With `sparse`, a second ladder that drops the weakest terms first competes with the one that smooths.
+    `near` is the freedom that a fit on a smaller space used.
     """
     layout, modes = layout_for(space, len(data)), modes_of(space)
     moments = gather_moments(data, layout, rule, at_most)
     vector = moments.vector @ modes.rotation
-    ladder = Ladder.climb(modes.square(moments.matrix), vector, modes, moments.windows)
+    ladder = Ladder.climb(modes.square(moments.matrix), vector, modes, moments.windows, near)
     rigid = ladder.polynomials - 1
-    flexible = max(ladder.nearest(min(0.6 * ladder.freedom[-1], moments.windows / 100)), rigid)
+    flexible = max(
+        ladder.nearest(min(0.6 * ladder.freedom[-1] if near is None else 2 * near, moments.windows / 100)), rigid
+    )
     unit = (np.abs(summary.reward_range).max() or 1.0) * summary.duration / summary.steps
 
     def judged(pilot: int) -> tuple[Scores, Floats, Floats]:
@@ -81,20 +93,23 @@ def smoothed_estimate(
             flexible = max(ladder.nearest(float(ladder.weights(judged(flexible)[2]) @ ladder.freedom) - 0.5), rigid)
     scores, noise, misfits = judged(flexible)
     weights = ladder.weights(misfits)
-    solution, freedom = weights @ ladder.solutions, float(weights @ ladder.freedom)
-    saturation = freedom / ladder.freedom[-1]
+    choices = [(weights @ ladder.solutions, float(weights @ ladder.freedom))]
+    saturation = choices[0][1] / ladder.freedom[-1]
     if sparse:
         rival = Ladder.climb(ladder.matrix, vector, _by_evidence(modes, ladder, flexible, noise), moments.windows)
         costs = rival.misfits(noise)
-        if (costs + _SPARSE_PRICE * rival.freedom).min() < (misfits + PRICE * ladder.freedom).min():
+        if (costs + _SPARSE_PRICE * rival.freedom).min() < (misfits + ladder.fees()).min():
             votes = rival.weights(costs, _SPARSE_PRICE)
-            solution, freedom = votes @ rival.solutions, float(votes @ rival.freedom)
-    coefficients = modes.rotation @ solution
-    if len(data) < _RESCORE_BELOW:
-        scores = gather_scores(data, layout, rule, coefficients, moments.centre, at_most=at_most)
+            choices.insert(0, (votes @ rival.solutions, float(votes @ rival.freedom)))
+    for solution, freedom in choices:  # noqa: B007
+        coefficients = modes.rotation @ solution
+        if len(data) < _RESCORE_BELOW:
+            scores = gather_scores(data, layout, rule, coefficients, moments.centre, at_most=at_most)
+        if scores.probe_tests()[0][-1] < _PERSISTENT:
+            break
 
     rungs = np.arange(len(weights))
-    rougher = ladder.solutions[np.minimum(rungs + _BIAS_RUNGS * (rungs > rigid), rungs[-1])]
+    rougher = ladder.solutions[np.minimum(rungs + (1 if rule.lag else _BIAS_RUNGS) * (rungs > rigid), rungs[-1])]
     chance = ladder.solve(ladder.nearest(float(weights @ ladder.freedom) - 0.5), (_centred(scores) @ modes.rotation).T)
     spread = modes.rotation @ np.hstack([chance, (rougher - solution).T * np.sqrt(weights)])
     return Estimate(space, rule, coefficients, spread, scores, moments.centre, freedom, saturation)

@@ -17,21 +17,27 @@ _NEARLY_EVEN = 1.25
 
 
 def choose_order(data: Trajectories, summary: Summary, beta: float, order: int | None) -> tuple[Rule, float]:
-    """The lowest order whose bias is under the noise, unless one is given, and the relative bias it leaves.
+    """The simplest rule whose bias is well under the noise, unless the order is given, and the relative bias left.
 
-    If the reward relaxes at rate λ, order 2 has relative bias ρ = (λη)²/12, order 3 about ρ², and the noise
-    is about √(2 / (nλη)). Orders 4 and 6 are no more accurate than 3 and 5 on even steps, so they are skipped.
+    If the reward relaxes at rate λ, order 2 has relative bias ρ = (λη)²/12, orders 3 and 4 about ρ², and the
+    noise is about √(2 / (nλη)). Long windows add variance, so order 4 keeps them one step long, and order 5
+    is a last resort.
     """
     rule = Rule(beta, order or 2, summary.gap)
     if data.reward_kind == "amount":
         return rule, 0.0
     pooled = replace(rule, order=3, pooling=_pooling(data, rule))
     bias = _trapezoid_bias(data, pooled)
+    even = pooled.pooling < _NEARLY_EVEN
+    if order is not None:
+        falls_back = order == 2 or (order > 3 and not even)
+        return pooled if order == 3 else rule, bias if falls_back else 4 * bias**2
     noise = np.sqrt(2 / (summary.steps * np.sqrt(12 * bias) + 1e-300))
-    if order is None:
-        order = 2 if bias < 0.7 * noise else 3 if bias**2 < 0.5 * noise or pooled.pooling > _NEARLY_EVEN else 5
-    left = bias if order == 2 else bias**2 if order < 5 else bias**2.5
-    return pooled if order == 3 else replace(rule, order=order), float(left)
+    if bias < 0.25 * noise:
+        return rule, bias
+    if bias**2 < noise or not even:
+        return replace(pooled, order=4, single=True), 4 * bias**2
+    return replace(rule, order=5), bias**2
 
 
 def _pooling(data: Trajectories, rule: Rule) -> float:

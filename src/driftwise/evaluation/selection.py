@@ -50,7 +50,8 @@ def default_estimate(
                 break
             finer = tensor_space(support, columns, size)
             if estimate.space.size < finer.size < summary.steps / _ROWS_PER_FUNCTION:
-                estimate = smoothed_estimate(data, summary, finer, rule)
+                near = estimate.freedom if size == larger[-1] and len(columns) > 1 else None
+                estimate = smoothed_estimate(data, summary, finer, rule, near=near)
         return estimate
 
     return _without_noise(data, summary, refined, rule)

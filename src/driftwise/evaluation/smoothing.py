@@ -16,9 +16,12 @@ from driftwise.maths.arrays import Floats
 
 #: What a degree of freedom must take off the misfit to be worth having. Akaike's rule has 2.
 PRICE = 3.0
+#: This many degrees of freedom past the cubic, the price falls by the rebate.
+_DEAR_FREEDOM, _REBATE = 6, 1.3
 _RATIO = 3.0
 _PRIOR_ROWS = 0.3
 _MAX_CANDIDATES = 60
+_NEAR_RUNGS = 9
 _THREADS_ABOVE = 150
 
 
@@ -40,7 +43,8 @@ class Ladder:
     polynomials: int
 
     @classmethod
-    def climb(cls, matrix: Floats, vector: Floats, modes: Modes, rows: int) -> "Ladder":
+    def climb(cls, matrix: Floats, vector: Floats, modes: Modes, rows: int, near: float | None = None) -> "Ladder":
+        """Solve for every candidate or, to save time, only for those `near` some degrees of freedom."""
         size = np.abs(np.diag(matrix))
         size = np.where(size > 0, size, size.max())
         size = np.where(modes.degree > 0, np.maximum(size, 1e-4 * np.median(size)), size)
@@ -55,7 +59,11 @@ class Ladder:
             faint += rough * size * _PRIOR_ROWS * len(size) / rows
             halving = size[rough] / modes.roughness[rough]
             count = min(int(np.log(3e4 * halving.max() / halving.min()) / np.log(_RATIO)) + 1, _MAX_CANDIDATES)
-            penalties += [faint + 10 * halving.max() / _RATIO**i * modes.roughness for i in range(count)]
+            strengths = 10 * halving.max() / _RATIO ** np.arange(count)
+            if near is not None:  # Counting mode by mode overstates the freedom, by less than a factor of two.
+                start = max(int(np.searchsorted([np.sum(1 / (1 + s / halving)) for s in strengths], 0.7 * near)) - 1, 0)
+                strengths = strengths[min(start, count - 2) :][:_NEAR_RUNGS]
+            penalties += [faint + strength * modes.roughness for strength in strengths]
         matrix = np.asfortranarray(matrix)
 
         def rung(penalty: Floats) -> tuple[Floats, float]:
@@ -80,9 +88,18 @@ class Ladder:
         root = np.linalg.cholesky(noise + np.diag(1e-9 * size + 1e-20 * size.max() + 1e-300))
         return np.sum(solve_triangular(root, self.leftovers.T, lower=True, check_finite=False) ** 2, axis=0)
 
+    def fees(self, price: float = PRICE) -> Floats:
+        """What each candidate pays for its freedom.
+
+        The full price protects a polynomial from chance wiggles. Once the value is clearly not one, too little
+        freedom costs more in the gradient than too much, and the price falls.
+        """
+        beyond = np.maximum(self.freedom - self.freedom[self.polynomials - 1] - _DEAR_FREEDOM, 0)
+        return price * self.freedom - _REBATE * beyond
+
     def weights(self, misfits: Floats, price: float = PRICE) -> Floats:
         """Akaike weights. Averaging over candidates keeps the answer from jumping between them."""
-        cost = misfits + price * self.freedom
+        cost = misfits + self.fees(price)
         # Candidates that are nearly the same function share one vote.
         votes = np.minimum(np.gradient(self.freedom), 1.0) + 1e-3 if len(cost) > 1 else 1.0
         weights = votes * np.exp((cost.min() - cost) / 2)

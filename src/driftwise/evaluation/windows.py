@@ -1,6 +1,6 @@
 """Windows: the stretch of rows over which each equation V(Xₖ) ≈ gain + discount · V(Xₖ₊span) is written."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,6 +27,8 @@ class Rule:
     lag: int = 0
     #: If not zero, order 3 shares its correction between windows: see `share_correction`.
     pooling: float = 0.0
+    #: With order 4: keep windows one step long, and use the next two rows only to bend the reward within it.
+    single: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,10 @@ class Windows:
 
 def cut_windows(chunk: Chunk, rule: Rule) -> Windows:
     """The windows that start at each row of `chunk`."""
+    if rule.single:
+        windows = cut_windows(chunk, replace(rule, order=2, single=False))
+        _bend(chunk, rule, windows)
+        return windows
     n, amounts = len(chunk), chunk.data.reward_kind == "amount"
     numbers, linked = np.empty((2 if rule.order == 2 else 4, n)), np.empty(n, bool)
     discount, gain = numbers[:2]
@@ -62,6 +68,36 @@ def cut_windows(chunk: Chunk, rule: Rule) -> Windows:
         span *= kept
         numbers[:2] *= kept
     return Windows(span, discount, gain, linked)
+
+
+def _bend(chunk: Chunk, rule: Rule, windows: Windows) -> None:
+    """Add to each step's gain its part of the order-3 corrections c of this row and the next.
+
+    On even steps, ¾cₖ − ¼cₖ₊₁ turns the trapezoid into the integral of the cubic through four rows (Adams–Moulton).
+    """
+    rough, smooth, swing = np.empty((3, len(chunk)))
+    _two_steps(windows.discount, windows.gain, rough)
+    window_gains(chunk.times, chunk.rewards, rule.beta, 3, smooth, swing)
+    share_correction(chunk.times, rule.pooling, rough, smooth, swing)
+    _add_corrections(windows.discount, rough, smooth, swing, windows.gain)
+
+
+@kernel
+def _two_steps(discount: Floats, gain: Floats, out: Floats) -> None:
+    later = gain[1:]
+    for k in range(len(later)):
+        out[k] = gain[k] + discount[k] * later[k]
+
+
+@kernel
+def _add_corrections(discount: Floats, rough: Floats, smooth: Floats, swing: Floats, gain: Floats) -> None:
+    next_discount, next_smooth, next_swing = discount[1:], smooth[1:], swing[1:]
+    for k in range(len(next_discount)):  # A discount of 0 marks a break or an end.
+        whole = (discount[k] > 0.0) & (next_discount[k] > 0.0) & (swing[k] < MAX_SWING)
+        smooth[k], swing[k] = smooth[k] - rough[k] if whole else 0.0, whole
+    smooth[-1] = swing[-1] = 0.0
+    for k in range(len(next_discount)):
+        gain[k] += 0.5 * smooth[k] + 0.25 * (smooth[k] - discount[k] * next_smooth[k]) * swing[k] * next_swing[k]
 
 
 def has_past(linked: Flags, rows: int) -> Flags:

@@ -64,7 +64,11 @@ def _draw_band(axes: Axes, piece: Slice, label: str, band: Band) -> None:
     axes.fill_between(piece.x, band.low, band.high, color=_BLUE, alpha=0.2, linewidth=0)
     axes.plot(piece.x, band.middle, color=_BLUE, linestyle=":")
     axes.plot(piece.x, np.where(piece.far, np.nan, band.middle), color=_BLUE)
-    low, high = band.low.min(), band.high.max()
+    # Bands flare where data is thin. They may run off the chart there, so that the curve keeps its shape.
+    near = slice(None) if piece.far.all() else ~piece.far
+    middle, reach = band.middle[near], (band.high - band.middle)[near]
+    reach = np.minimum(reach, 2 * np.median(reach))
+    low, high = (middle - reach).min(), (middle + reach).max()
     margin = 0.05 * (high - low) + 1e-6 * max(abs(low), abs(high)) or 1.0
     axes.set_ylim(low - margin, high + margin)
     _label(axes, piece.name, label)
