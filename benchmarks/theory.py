@@ -2,29 +2,13 @@
 
 import numpy as np
 from matplotlib.figure import Figure
-from timing import IMAGES, header, row
+from timing import IMAGES, curve, header, panel
 
 import driftwise as dw
 from driftwise.problems import OrnsteinUhlenbeck, Reward, Torus
 
 FIGURE = Figure(figsize=(13, 7.5), layout="constrained")
 PANELS = iter(FIGURE.subplots(2, 3).flat)
-
-
-def panel(title, x, y):
-    axes = next(PANELS)
-    axes.set(title=title, xlabel=x, ylabel=y, xscale="log", yscale="log")
-    axes.tick_params(axis="x", which="minor", labelbottom=False)
-    return axes
-
-
-def curve(axes, label, x, y, predicted, last=None):
-    """Draw a curve, and print its slope, or that of its `last` points."""
-    tail = slice(last and -last, None)
-    slope = np.polyfit(np.log(x)[tail], np.log(y)[tail], 1)[0]
-    axes.plot(x, y, "o-", label=f"{label}: {slope:.2f}")
-    axes.legend(title="slope", frameon=False)
-    row(axes.get_title(), label, predicted, f"{slope:.2f}")
 
 
 def plain(log, basis, order=2):
@@ -40,7 +24,7 @@ def mean_error(process, basis, duration, step, seeds):
 
 def bias_against_step():
     """On x′ = −x with reward x², the value x²/3 lies in the basis and there is no noise, so all error is bias."""
-    axes, steps = panel("Bias against step", "step η", "error in value"), np.geomspace(0.02, 0.16, 4)
+    axes, steps = panel(PANELS, "Bias against step", "step η", "error in value"), np.geomspace(0.02, 0.16, 4)
     for order in range(2, 7):
         logs = [dw.Trajectories(t, np.exp(-t), np.exp(-2 * t)) for t in (np.arange(0, 4, step) for step in steps)]
         curve(
@@ -53,13 +37,16 @@ def bias_against_step():
 
 
 def error_against_duration():
-    axes, durations = panel("Error against duration", "duration T", "squared H¹ error"), 200 * 4 ** np.arange(4)
+    axes, durations = panel(PANELS, "Error against duration", "duration T", "squared H¹ error"), 200 * 4 ** np.arange(4)
     for label, process, basis in (("torus", Torus(), dw.Fourier(3)), ("OU", OrnsteinUhlenbeck(), dw.Polynomial(2))):
         curve(axes, label, durations, [mean_error(process, basis, duration, 0.02, 100) for duration in durations], "−1")
 
 
 def error_as_the_step_shrinks():
-    axes, steps = panel("Error as the step shrinks, T = 200", "step η", "squared H¹ error"), 0.05 / 4.0 ** np.arange(5)
+    axes, steps = (
+        panel(PANELS, "Error as the step shrinks, T = 200", "step η", "squared H¹ error"),
+        0.05 / 4.0 ** np.arange(5),
+    )
     for label, process, basis in (("torus", Torus(), dw.Fourier(3)), ("OU", OrnsteinUhlenbeck(), dw.Polynomial(2))):
         curve(axes, label, steps, [mean_error(process, basis, 200, step, 100) for step in steps], "0")
     axes.set_ylim(1e-3, 1e-1)
@@ -67,8 +54,8 @@ def error_as_the_step_shrinks():
 
 def growth_with_size():
     """The value is one wave, inside every basis, so all error is statistical."""
-    errors = panel("Error against basis size", "functions m", "squared H¹ error")
-    traces = panel("Effective dimension against size", "functions m", "Tr(H₁⁻¹H₀)")
+    errors = panel(PANELS, "Error against basis size", "functions m", "squared H¹ error")
+    traces = panel(PANELS, "Effective dimension against size", "functions m", "Tr(H₁⁻¹H₀)")
     for width, degrees, predicted in (
         (1, (2, 4, 8, 16), "0"),
         (2, (2, 3, 5, 8), "0, as log m"),
@@ -86,7 +73,7 @@ def growth_with_size():
 def best_size_against_duration():
     """Rewards whose waves fall as 1/j give a value of smoothness k = 2.5, with squared H¹ bias m⁻³."""
     axes, durations = (
-        panel("Best size against duration", "duration T", "best number of functions"),
+        panel(PANELS, "Best size against duration", "duration T", "best number of functions"),
         25 * 4 ** np.arange(5),
     )
     process = Torus(Reward(waves=[(1 / j, 2 * np.pi * j, j**2) for j in range(1, 60)]))

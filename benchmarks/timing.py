@@ -1,8 +1,10 @@
-"""Timing and tables, shared by the benchmarks."""
+"""Timing, tables and curves, shared by the benchmarks."""
 
 import time
 import warnings
 from pathlib import Path
+
+import numpy as np
 
 import driftwise as dw
 
@@ -27,3 +29,20 @@ def header(*names):
 
 def row(*cells):
     print("| " + " | ".join(f"{c:.3g}" if isinstance(c, float) else str(c) for c in cells) + " |", flush=True)
+
+
+def panel(panels, title, x, y):
+    """The next of `panels`, on log scales."""
+    axes = next(panels)
+    axes.set(title=title, xlabel=x, ylabel=y, xscale="log", yscale="log")
+    axes.tick_params(axis="x", which="minor", labelbottom=False)
+    return axes
+
+
+def curve(axes, label, x, y, predicted, last=None):
+    """Draw a curve, and print its slope, or that of its `last` points."""
+    tail = slice(last and -last, None)
+    slope = np.polyfit(np.log(x)[tail], np.log(y)[tail], 1)[0]
+    axes.plot(x, y, "o-", label=f"{label}: {slope:.2f}")
+    axes.legend(title="slope", frameon=False)
+    row(axes.get_title(), label, predicted, f"{slope:.2f}")

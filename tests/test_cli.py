@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import polars as pl
 import pytest
-from truths import DATA, needs_data
+from truths import DATA, controlled, needs_data
 
 from driftwise.cli.main import main
 from driftwise.problems import OrnsteinUhlenbeck
@@ -93,3 +93,14 @@ def test_oil(run):
 def test_help_imports_no_numerics():
     code = "import sys, driftwise.cli.main; print([m for m in ('numpy', 'numba', 'polars') if m in sys.modules])"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"
+
+
+def test_solve(run, tmp_path):
+    """For dX = (a − X) dt + dW and reward −x² − a², the best action is −0.303x."""
+    times, x, a = controlled(100_000, 0.02, lambda x, draw: draw)
+    pl.DataFrame({"t": times, "x": x, "u": a}).write_parquet("log.parquet")
+    command = "solve log.parquet --time t --state x --action u --reward -x^2-u^2 --discount-rate 1"
+    result = json.loads(run(f"{command} --at -1,1 --json --report a.html --save a.dw"))
+    np.testing.assert_allclose(np.ravel(result["action"]), [0.303, -0.303], atol=0.03)
+    assert "best u" in run(command)
+    assert "two files from evaluate" in run("compare a.dw a.dw")

@@ -6,6 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from driftwise import problems
     from driftwise.bases.families import Features, Fourier, Polynomial, Spline
+    from driftwise.control.outcome import ConvergenceError
+    from driftwise.control.problem import Diffusion, Simulator
+    from driftwise.control.solution import Solution
+    from driftwise.control.solve import solve
     from driftwise.data.doubts import DriftwiseWarning
     from driftwise.data.reading import read
     from driftwise.data.trajectories import Trajectories
@@ -14,13 +18,18 @@ if TYPE_CHECKING:
     from driftwise.evaluation.evaluate import evaluate
     from driftwise.evaluation.fit import Fit
     from driftwise.loading import load
+    from driftwise.simulation import rollout
 
 __all__ = [
+    "ConvergenceError",
+    "Diffusion",
     "DriftwiseWarning",
     "Features",
     "Fit",
     "Fourier",
     "Polynomial",
+    "Simulator",
+    "Solution",
     "Spline",
     "Trajectories",
     "backtest",
@@ -29,15 +38,21 @@ __all__ = [
     "load",
     "problems",
     "read",
+    "rollout",
+    "solve",
 ]
 
 # Names are imported on first use, so that the command line starts at once.
 _HOMES = {
+    "ConvergenceError": "control.outcome",
+    "Diffusion": "control.problem",
     "DriftwiseWarning": "data.doubts",
     "Features": "bases.families",
     "Fit": "evaluation.fit",
     "Fourier": "bases.families",
     "Polynomial": "bases.families",
+    "Simulator": "control.problem",
+    "Solution": "control.solution",
     "Spline": "bases.families",
     "Trajectories": "data.trajectories",
     "backtest": "evaluation.backtest",
@@ -45,6 +60,8 @@ _HOMES = {
     "evaluate": "evaluation.evaluate",
     "load": "loading",
     "read": "data.reading",
+    "rollout": "simulation",
+    "solve": "control.solve",
 }
 
 

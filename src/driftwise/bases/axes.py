@@ -87,10 +87,8 @@ class PolynomialAxis(_OneColumn):
 
     def table(self, states: Floats, along: int | None = None) -> Floats:
         scale = 2 / (self.high - self.low)
-        table = np.polynomial.legendre.legvander((states[:, self.column] - self.low) * scale - 1, self.degree).T
-        if along is None:
-            return table[1:]
-        return np.polynomial.legendre.legder(np.eye(self.degree + 1), scl=scale).T[1:] @ table[:-1]
+        table = _legendre((states[:, self.column] - self.low) * scale - 1, self.degree)
+        return table[1:] if along is None else _legendre_slopes(table, scale)
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,6 +138,27 @@ def _scatter(first: Floats, values: Floats, size: int) -> Floats:
         for i in range(4):
             table[first[k] + i, k] = values[k, i]
     return table
+
+
+@kernel
+def _legendre(u: Floats, degree: int) -> Floats:
+    table = np.ones((degree + 1, len(u)))
+    for j in range(1, degree + 1):
+        new, last, before, rise = table[j], table[j - 1], table[max(j - 2, 0)], (j - 1) / j
+        for k in range(len(u)):
+            new[k] = (1 + rise) * u[k] * last[k] - rise * before[k]
+    return table
+
+
+@kernel
+def _legendre_slopes(table: Floats, scale: float) -> Floats:
+    """P′ⱼ = P′ⱼ₋₂ + (2j − 1) Pⱼ₋₁, for j from 1."""
+    slopes = np.zeros((len(table) + 1, table.shape[1]))
+    for j in range(1, len(table)):
+        new, before, last = slopes[j + 1], slopes[j - 1], table[j - 1]
+        for k in range(len(new)):
+            new[k] = before[k] + (2 * j - 1) * scale * last[k]
+    return slopes[2:]
 
 
 @kernel

@@ -59,6 +59,15 @@ def multiply_rows(table: Floats, index: Ints) -> Floats:
 
 
 @kernel
+def add_products(table: Floats, index: Ints, weights: Floats, out: Floats) -> None:
+    """Add weights · multiply_rows(table, index) to the leading columns of `out`."""
+    for j in range(len(index)):
+        row, product = out[j], multiply_rows(table, index[j : j + 1])[0]
+        for k in range(len(product)):
+            row[k] += weights[k] * product[k]
+
+
+@kernel
 def _add_sums(values: Floats, out: Floats, edges: Ints, blocks: Ints, lag: int, weight: Floats) -> None:
     for j in range(len(values)):
         for piece in range(len(blocks)):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftwise.data.checks import find_column, whole_number
+from driftwise.data.checks import default_names, find_column, whole_number
 from driftwise.maths.arrays import Floats
 
 Columns = int | str | Sequence[int | str] | None
@@ -50,3 +50,9 @@ class Domain:
                 kept.append(column)
                 left = left - np.outer(left[column], left[column]) / left[column, column]
         return kept
+
+
+def box_domain(box: Floats) -> Domain:
+    """States spread evenly between the rows (low, high) of `box`."""
+    middle = box.mean(axis=0)
+    return Domain(default_names(len(middle)), box[0], box[1], middle, np.diag(np.ptp(box, axis=0) ** 2 / 12), middle)

@@ -152,6 +152,15 @@ class _Composite(Basis):
         return reduce(add if self.operator == "+" else mul, spaces)
 
 
+def require_basis(basis: Any) -> Basis | None:
+    """`basis`, if it is one or None."""
+    if basis is not None and not isinstance(basis, Basis):
+        raise ValueError(
+            f"basis must be a Spline, Fourier, Polynomial or Features, or a sum or product of them; got {basis!r}"
+        )
+    return basis
+
+
 def _per_column(setting: Any, name: str, domain: Domain, columns: Columns) -> dict[int, Any]:
     """A setting for each informative column, from one value or one per column."""
     positions, values = domain.positions(columns), np.ravel(setting).tolist()

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from driftwise.bases.axes import Axis, SplineAxis
-from driftwise.bases.dense import DenseDesign, multiply_rows
+from driftwise.bases.dense import DenseDesign, add_products, multiply_rows
 from driftwise.bases.design import Design
 from driftwise.bases.local import LocalDesign
 from driftwise.maths.arrays import Floats, Ints
@@ -89,6 +89,10 @@ class Space:
     def matrix(self, states: Floats) -> Floats:
         """The functions at a batch of states, shape (size, n)."""
         return multiply_rows(self._table(frozen(states)), self.index)
+
+    def add_matrix(self, out: Floats, states: Floats, weights: Floats) -> None:
+        """out[:, :n] += weights · matrix(states), without holding that matrix."""
+        add_products(self._table(frozen(states)), self.index, frozen(weights), out)
 
     def slopes(self, states: Floats) -> Iterator[tuple[int, Design]]:
         """For each column that the functions depend on, their derivatives along it."""

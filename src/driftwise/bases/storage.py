@@ -53,7 +53,7 @@ def unpack_space(content: dict[str, Any], features: list[Features], width: int) 
             own = next(supplied)
             settings |= {"columns": tuple(entry["columns"]), "function": own.function, "gradient": own.gradient}
         axis = _KINDS[entry["kind"]](**settings)
-        if not 0 < axis.size <= MAX_FUNCTIONS or not all(column in range(width) for column in axis.columns):
+        if not 0 < axis.size <= 2 * MAX_FUNCTIONS or not all(column in range(width) for column in axis.columns):
             raise ValueError("an axis is out of range")
         if isinstance(axis, SplineAxis):
             lengths = np.diff(axis.breaks)

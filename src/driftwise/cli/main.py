@@ -8,8 +8,20 @@ from typing import Annotated
 import typer
 
 import driftwise
-from driftwise.cli.options import At, BasisText, DiscountRate, Json, Log, Order, parse_basis, parse_points, reads_log
-from driftwise.cli.output import collecting_doubts, print_json, print_text, printable
+from driftwise.cli.options import (
+    At,
+    BasisText,
+    DiscountRate,
+    Json,
+    Log,
+    Order,
+    Report,
+    Save,
+    parse_basis,
+    parse_points,
+    reads_log,
+)
+from driftwise.cli.output import collecting_doubts, print_json, print_text, printable, write_outputs
 
 app = typer.Typer(
     help="Reinforcement learning in continuous time, on the clock that the data really has.",
@@ -29,22 +41,18 @@ def evaluate(
     basis: BasisText = None,
     order: Order = None,
     as_json: Json = False,
-    report: Annotated[Path | None, typer.Option(help="Write an HTML report.")] = None,
-    save: Annotated[Path | None, typer.Option(help="Save the fit, for compare or driftwise.load.")] = None,
+    report: Report = None,
+    save: Save = None,
 ) -> None:
     """Estimate the value and its gradient from a log, with 95% intervals."""
     log.protect(report, save)
     with collecting_doubts() as doubts:
         data = log.read()
-        x = parse_points(at, data.state_names) if at else None
+        x = parse_points(at, data.state_names) if at else data.typical_states(_QUANTILES)
         fit = driftwise.evaluate(data, discount_rate=discount_rate, basis=parse_basis(basis), order=order)
-        x = fit.support.central(_QUANTILES) if x is None else x
         value, gradient, (low, high) = fit.value(x), fit.gradient(x), fit.interval(x)
         slope_low, slope_high = fit.gradient_interval(x)
-        if save:
-            fit.save(save)
-        if report:
-            fit.report(report)
+        write_outputs(fit, report, save)
     if as_json:
         results = {"at": x, "value": value, "low": low, "high": high, "gradient": gradient}
         results |= {"gradient_low": slope_low, "gradient_high": slope_high}
@@ -78,6 +86,34 @@ def backtest(
 
 
 @app.command()
+@reads_log
+def solve(
+    log: Log,
+    discount_rate: DiscountRate,
+    temperature: Annotated[float, typer.Option(help="The reward per unit time for each nat of entropy.")] = 0.0,
+    at: At = None,
+    as_json: Json = False,
+    report: Report = None,
+    save: Save = None,
+) -> None:
+    """Find the optimal policy and its value from a log whose actions vary."""
+    log.protect(report, save)
+    with collecting_doubts() as doubts:
+        data = log.read()
+        x = parse_points(at, data.state_names) if at else data.typical_states(_QUANTILES)
+        best = driftwise.solve(data, discount_rate=discount_rate, temperature=temperature)
+        value, gradient, action = best.value(x), best.gradient(x), best.act(x)
+        write_outputs(best, report, save)
+    if as_json:
+        results = {"rows": len(data), "dropped": data.dropped, "states": data.state_names, "at": x, "value": value}
+        print_json(asdict(best.diagnostics) | results | {"gradient": gradient, "action": action, "warnings": doubts})
+        return
+    actions = zip((f"best {name}" for name in log.action or ()), action.T, strict=True)
+    columns = [*zip(data.state_names, x.T, strict=True), ("value", value), *actions]
+    print_text([f"{len(data):,} rows kept and {data.dropped:,} dropped.", *best.diagnostics.facts()], columns, doubts)
+
+
+@app.command()
 def compare(
     first: Annotated[Path, typer.Argument(help="A fit from evaluate --save.")],
     second: Annotated[Path, typer.Argument(help="A fit to another log of the same states.")],
@@ -87,6 +123,8 @@ def compare(
     """The mean difference in value between two saved fits, with its 95% interval."""
     with collecting_doubts() as doubts:
         a, b = driftwise.load(first), driftwise.load(second)
+        if not (isinstance(a, driftwise.Fit) and isinstance(b, driftwise.Fit)):
+            raise ValueError("compare takes two files from evaluate --save")
         doubts += [f"{path}: {text}" for path, fit in ((first, a), (second, b)) for text in fit.diagnostics.warnings]
         x = parse_points(at, a.state_names) if at else a.support.central(_QUANTILES)
         result = driftwise.compare(a, b, at=x)

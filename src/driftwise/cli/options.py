@@ -24,6 +24,8 @@ Order = Annotated[
     int | None, Option(help="From 2 to 6. With --basis, gives the plain estimator.", show_default="chosen")
 ]
 At = Annotated[list[str] | None, Option(help="A state, as X1,X2,... Repeat for more.", show_default="quantiles")]
+Report = Annotated[Path | None, Option(help="Write an HTML report.")]
+Save = Annotated[Path | None, Option(help="Save the result, for driftwise.load.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 

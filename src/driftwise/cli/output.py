@@ -5,6 +5,7 @@ import textwrap
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import driftwise
@@ -26,6 +27,13 @@ def collecting_doubts() -> Iterator[list[str]]:
         warnings.simplefilter("always", driftwise.DriftwiseWarning)
         warnings.showwarning = note  # type: ignore[assignment]
         yield doubts
+
+
+def write_outputs(result: "driftwise.Fit | driftwise.Solution", report: Path | None, save: Path | None) -> None:
+    if save:
+        result.save(save)
+    if report:
+        result.report(report)
 
 
 def printable(text: str) -> str:

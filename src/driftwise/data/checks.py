@@ -48,6 +48,34 @@ def whole_number(value: Any, name: str, least: int, most: int | None = None) -> 
     return int(value)
 
 
+def positive_number(value: Any, name: str, *, or_zero: bool = False) -> float:
+    """`value` as a finite float above zero."""
+    if not isinstance(value, numbers.Real) or not (0 < float(value) < np.inf or (or_zero and value == 0)):
+        raise ValueError(f"{name} must be {'zero or ' * or_zero}a positive, finite number; got {value!r}")
+    return float(value)
+
+
+def paired(x: Array, a: Array) -> tuple[Array, Array]:
+    """One action for each state. A single state or action is repeated."""
+    if len(x) != len(a) and 1 not in (len(x), len(a)):
+        raise ValueError(
+            f"x and a must have the same number of rows, or one of them a single row; got {len(x)} and {len(a)}"
+        )
+    n = len(x) if len(a) == 1 else len(a)
+    return np.broadcast_to(x, (n, x.shape[1])).copy(), np.broadcast_to(a, (n, a.shape[1])).copy()
+
+
+def default_names(width: int, letter: str = "x") -> tuple[str, ...]:
+    return (letter,) if width == 1 else tuple(f"{letter}{i}" for i in range(width))
+
+
+def column_names(names: Sequence[str] | None, width: int) -> tuple[str, ...]:
+    """One name for each state."""
+    if names is not None and len(names) != width:
+        raise ValueError(f"state_names must have one name for each of the {width} states; got {len(names)}")
+    return default_names(width) if names is None else tuple(map(str, names))
+
+
 def _folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 

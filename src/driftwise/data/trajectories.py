@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from driftwise.data.checks import real_array
+from driftwise.data.checks import column_names, real_array
 from driftwise.data.ordering import arrange, is_absent, label_ranks
 from driftwise.data.units import SECONDS, unit_for_dates, unit_name
 from driftwise.maths.arrays import Array, Flags, Ints
@@ -55,7 +55,8 @@ class Trajectories:
         self.actions = None if actions is None else _matrix(actions, "actions", n)
         self.episodes = None if episodes is None else _column(np.asarray(episodes), "episodes", n)
         self.terminal = None if terminal is None else _column(real_array(terminal, "terminal"), "terminal", n)
-        self.state_names = _names(getattr(states, "columns", None) if state_names is None else state_names, self)
+        names = getattr(states, "columns", None) if state_names is None else state_names
+        self.state_names = column_names(names, self.states.shape[1])
         self.dropped = 0
         found = self._runs_if_clean() or self._repair()
         #: The first row of each unbroken run, and where that row falls when episodes are sorted by label.
@@ -77,6 +78,11 @@ class Trajectories:
         """Up to `count` evenly spaced rows, less those that are terminal."""
         rows = np.linspace(0, len(self) - 1, min(count, len(self))).round().astype(np.int64)
         return rows if self.terminal is None else rows[self.terminal[rows] != 1]
+
+    def typical_states(self, levels: Sequence[float]) -> Array:
+        """The logged states at these quantiles of the first column."""
+        states = self.states[self.sample_rows(1 << 17)].astype(float)
+        return states[np.argsort(states[:, 0])[(np.array(levels) * len(states)).astype(int)]] if len(states) else states
 
     def _incomplete(self, rows: slice) -> Flags | None:
         """Which of `rows` lack a state, reward or action that they need; None if plainly none does."""
@@ -171,15 +177,6 @@ def _matrix(values: Any, name: str, length: int) -> Array:
     if array.ndim not in (1, 2) or len(array) != length or array.shape[1:] == (0,):
         raise ValueError(f"{name} must have {length} rows, like times, and at least one column; got {array.shape}")
     return array[:, None] if array.ndim == 1 else array
-
-
-def _names(names: Sequence[str] | None, data: Trajectories) -> tuple[str, ...]:
-    width = data.states.shape[1]
-    if names is None:
-        return ("x",) if width == 1 else tuple(f"x{i}" for i in range(width))
-    if len(names) != width:
-        raise ValueError(f"state_names must have one name for each of the {width} states; got {len(names)}")
-    return tuple(map(str, names))
 
 
 def _flags(values: Array, first: int) -> Flags:

@@ -16,6 +16,7 @@ import numpy as np
 from driftwise.bases.dense import multiply_rows
 from driftwise.bases.space import Space
 from driftwise.bases.storage import pack_space, unpack_space
+from driftwise.data.checks import default_names
 from driftwise.data.chunks import Chunk, single_threaded_blas, sweep
 from driftwise.data.trajectories import Trajectories
 from driftwise.evaluation.exploration import unexplored
@@ -27,17 +28,15 @@ from driftwise.evaluation.support import Support, survey
 from driftwise.evaluation.surface import Surface
 from driftwise.evaluation.windows import Rule, cut_windows
 from driftwise.maths.arrays import Floats, Ints
+from driftwise.maths.stepwise import forward_selection
 
 #: Second derivatives are differences of the gradient over this share of a state's spread.
 CURVATURE_STEP = 0.02
 _ACTION_MODES = 8
 _FEW_STATES = 3
 _MAX_CANDIDATES = 3000
-_MAX_PICKS = 120
 _BATCH = 2048
 _WORK = 2e11
-#: The squared z score that a product needs.
-_EVIDENCE = 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +68,7 @@ class ActionEffects:
         width, size = len(self.states.domain.names), self.state_space.size
         few = width <= _FEW_STATES
         slopes, bends = range(size, size + width), range(size + width, size + width + self._bends)
-        state_degree, action_degree = _degrees(self.state_space), _degrees(self.action_space)
+        state_degree, action_degree = mode_degrees(self.state_space), mode_degrees(self.action_space)
         simple = [int(j) for degree in range(1, 5 if few else 3) for j in np.flatnonzero(state_degree == degree)]
         simple = simple if width <= 8 else [j for j in simple if not self.state_space.index[j, 1]]
         factors = [(0, 0), *((j, 0) for j in (*slopes, *bends, *simple))]
@@ -105,7 +104,8 @@ class ActionEffects:
         return effects
 
 
-def _degrees(space: Space) -> Ints:
+def mode_degrees(space: Space) -> Ints:
+    """The total degree of each product of modes."""
     return np.concatenate([[0], *(np.arange(1, axis.size + 1) for axis in space.axes)])[space.index].sum(axis=1)
 
 
@@ -113,18 +113,10 @@ def learn_effects(origin: Origin, beta: float, surface: Surface, states: Support
     """The fitted effects, or the reason why the log cannot give them."""
     data = origin.data
     with single_threaded_blas():
-        actions = _survey_actions(data, beta)
-        columns, state_space = states.domain.informative(), Space.constant()
-        if columns:
-            base, groups = effect_terms(states, columns)
-            state_space = joined(base, groups if len(columns) <= _FEW_STATES else [])
-        refusal = unexplored(data, state_space, actions.domain)
-        if refusal:
-            return refusal
-        axes = effect_axes(actions, actions.domain.informative(), _ACTION_MODES)
-        index = [(j, 0) for j in range(1, len(axes) * _ACTION_MODES + 1)]
-        index += combinations(range(1, len(axes) * _ACTION_MODES, _ACTION_MODES), 2)
-        parts = surface, states, actions, state_space, Space.of(axes, np.array(index))
+        found = action_terms(data, beta, states)
+        if isinstance(found, str):
+            return found
+        parts, state_space = (surface, states, *found), found[1]
         blank = ActionEffects(*parts, np.zeros((0, 3), np.int64), np.zeros(0))
         products = np.vstack([np.arange(state_space.size)[:, None] * [1, 0, 0], blank.candidates()])
         gram, noise = _regression_sums(data, Rule(beta, 2, origin.gap), blank, products)
@@ -133,10 +125,26 @@ def learn_effects(origin: Origin, beta: float, surface: Surface, states: Support
     return ActionEffects(*parts, products[kept], coefficients[kept])
 
 
+def action_terms(data: Trajectories, beta: float, states: Support) -> tuple[Support, Space, Space] | str:
+    """The actions' support, and functions of the state and of the action; or why the log cannot tell their effects."""
+    actions = _survey_actions(data, beta)
+    columns, state_space = states.domain.informative(), Space.constant()
+    if columns:
+        base, groups = effect_terms(states, columns)
+        state_space = joined(base, groups if len(columns) <= _FEW_STATES else [])
+    refusal = unexplored(data, state_space, actions.domain)
+    if refusal:
+        return refusal
+    axes = effect_axes(actions, actions.domain.informative(), _ACTION_MODES)
+    index = [(j, 0) for j in range(1, len(axes) * _ACTION_MODES + 1)]
+    index += combinations(range(1, len(axes) * _ACTION_MODES, _ACTION_MODES), 2)
+    return actions, state_space, Space.of(axes, np.array(index))
+
+
 def _survey_actions(data: Trajectories, beta: float) -> Support:
     assert data.actions is not None
     view = copy.copy(data)
-    view.states, view.state_names = data.actions, tuple(f"a{i}" for i in range(data.actions.shape[1]))
+    view.states, view.state_names = data.actions, default_names(data.actions.shape[1], "a")
     return survey(view, summarise(view, beta).domain)
 
 
@@ -175,28 +183,6 @@ def _fit(gram: Floats, noise: Floats, centring: int) -> Floats:
     reward_left = gram[-2, -2] - targets[:centring, 0] @ given_state @ targets[:centring, 0]
     square, (reward, residual) = centred.T @ square @ centred, targets.T @ centred
     noise = centred.T @ (noise * np.outer(scale, scale)) @ centred / (gram[-1, -1] or 1.0)
-    direct = _pick(square, reward, noise, reward_left)
+    direct = forward_selection(square, reward, noise, reward_left)
     rest = gram[-1, -1] - direct @ (2 * residual - square @ direct)
-    return scale * (centred @ (direct + _pick(square, residual - square @ direct, noise, rest)))
-
-
-def _pick(square: Floats, target: Floats, noise: Floats, left: float) -> Floats:
-    """Forward selection. The covariance of `target` is `noise` times the sum of squares `left` to explain."""
-    directions = np.zeros((len(target), 0))  # Orthonormal under `square`, and spanning what is picked.
-    start = left
-    while directions.shape[1] < _MAX_PICKS and left > 1e-9 * start:
-        overlap = square @ directions
-        length = np.diag(square) - np.sum(overlap**2, axis=1)
-        score = target - overlap @ (target @ directions)
-        spill = noise @ directions
-        variance = np.diag(noise) - np.sum(overlap * (2 * spill - overlap @ (directions.T @ spill)), axis=1)
-        usable = (length > 1e-8) & (score**2 > _EVIDENCE * variance * left)
-        if not usable.any():
-            break
-        # Among nearly equal products, the simpler one comes first.
-        gain = np.where(usable, score**2 / np.maximum(length, 1e-8), 0)
-        best = int(np.argmax(gain >= 0.97 * gain.max()))
-        direction = np.eye(1, len(target), best)[0] - directions @ overlap[best]
-        directions = np.column_stack([directions, direction / np.sqrt(length[best])])
-        left -= gain[best]
-    return directions @ (target @ directions)
+    return scale * (centred @ (direct + forward_selection(square, residual - square @ direct, noise, rest)))

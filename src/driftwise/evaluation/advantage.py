@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from driftwise.bases.domain import Domain
-from driftwise.data.checks import points, real_array
+from driftwise.data.checks import paired, points, real_array
 from driftwise.data.doubts import warn
 from driftwise.evaluation.action_effects import CURVATURE_STEP, ActionEffects, learn_effects
 from driftwise.evaluation.origin import Origin
@@ -39,7 +39,7 @@ class LoggedAdvantage:
     def __call__(self, x: Floats, a: Any) -> Floats:
         if isinstance(self.effects, str):
             raise ValueError(self.effects)
-        x, a = _paired(x, points(a, len(self.effects.actions.domain.names), "a"))
+        x, a = paired(x, points(a, len(self.effects.actions.domain.names), "a"))
         message = self.effects.actions.extrapolation(a, "actions")
         if message:
             warn(message, depth=2)
@@ -66,7 +66,7 @@ def known_advantage(
 ) -> Floats:
     """The advantage under a model of how the action acts."""
     a = real_array(a, "a")
-    x, a = _paired(x, points(a, a.shape[1] if a.ndim == 2 else 1 if len(x) > 1 or x.shape[1] == 1 else a.size, "a"))
+    x, a = paired(x, points(a, a.shape[1] if a.ndim == 2 else 1 if len(x) > 1 or x.shape[1] == 1 else a.size, "a"))
     (n, d), k = x.shape, a.shape[1]
     if drift is None and k != d:
         raise ValueError(f"give drift=: an action with {k} column(s) cannot simply add to the drift of {d} state(s)")
@@ -87,16 +87,6 @@ def known_advantage(
         return total
 
     return rate(a) - np.mean([rate(action) for action in draws.transpose(1, 0, 2)], axis=0)
-
-
-def _paired(x: Floats, a: Floats) -> tuple[Floats, Floats]:
-    """One action for each state. A single state or action is repeated."""
-    if len(x) != len(a) and 1 not in (len(x), len(a)):
-        raise ValueError(
-            f"x and a must have the same number of rows, or one of them a single row; got {len(x)} and {len(a)}"
-        )
-    n = len(x) if len(a) == 1 else len(a)
-    return np.broadcast_to(x, (n, x.shape[1])).copy(), np.broadcast_to(a, (n, a.shape[1])).copy()
 
 
 def _call(function: Callable[..., Any], name: str, shape: tuple[int, ...], *arguments: Floats) -> Floats:

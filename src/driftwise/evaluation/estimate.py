@@ -20,7 +20,7 @@ PLAIN_SCORE_ROWS = 500_000
 #: On shorter logs the residuals depend enough on the fit to be worth taking again from the final one.
 _RESCORE_BELOW = 1 << 18
 #: A penalised fit's bias is read off the fit this many rungs further up the ladder. With a lag, those fits are wild.
-_BIAS_RUNGS = 5
+_BIAS_RUNGS = 3
 #: Picking single terms by their own size finds more false ones, so each must earn more.
 _SPARSE_PRICE = 6.0
 #: A sparse fit whose residuals correlate more than this with earlier ones has dropped something real.

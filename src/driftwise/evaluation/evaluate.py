@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from driftwise.bases.families import Basis
+from driftwise.bases.families import Basis, require_basis
 from driftwise.data.checks import whole_number
 from driftwise.data.chunks import single_threaded_blas
 from driftwise.data.doubts import warn
@@ -48,10 +48,7 @@ def fit_quietly(data: Trajectories, discount_rate: float | str, basis: Basis | N
     beta = rate_per_unit(discount_rate, require_log(data).time_unit)
     if order is not None:
         order = whole_number(order, "order", 2, MAX_ORDER)
-    if basis is not None and not isinstance(basis, Basis):
-        raise ValueError(
-            f"basis must be a Spline, Fourier, Polynomial or Features, or a sum or product of them; got {basis!r}"
-        )
+    require_basis(basis)
     with single_threaded_blas():
         summary = summarise(data, beta)
         space = None if basis is None else basis.space(summary.domain)

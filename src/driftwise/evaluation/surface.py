@@ -1,21 +1,17 @@
 """`Surface`: a fitted function, with its gradient and their standard errors."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from driftwise.bases.design import Design
-from driftwise.bases.space import Space
+from driftwise.bases.function import Function
 from driftwise.maths.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Surface:
-    """V = coefficients·ψ. Methods take checked points, and work in batches so that memory stays small."""
+class Surface(Function):
+    """An estimated function."""
 
-    space: Space
-    coefficients: Floats
     covariance: Floats
     #: The time step's bias, as a share of how far the value lies from `centre`.
     step_bias: float
@@ -24,10 +20,10 @@ class Surface:
     limits: Floats = field(default_factory=lambda: np.array([-np.inf, np.inf]))
 
     def value(self, x: Floats) -> Floats:
-        return self._over(x, lambda design: design.combine(self.coefficients)).clip(*self.limits)
+        return super().value(x).clip(*self.limits)
 
     def gradient(self, x: Floats) -> Floats:
-        gradient = self._along(x, lambda design: design.combine(self.coefficients))
+        gradient = super().gradient(x)
         if np.isfinite(self.limits[0]):
             value = self.value(x)
             gradient[(value == self.limits[0]) | (value == self.limits[1])] = 0.0
@@ -55,24 +51,3 @@ class Surface:
             self.space.design(x[rows]).add_sums(sums, edges, np.zeros(1, np.int64), 0, np.full(count, 1 / len(x)))
         bias = self.step_bias * (sums[0] @ self.coefficients - self.centre)
         return float(np.sqrt(abs(sums[0] @ self.covariance @ sums[0]) + bias**2))
-
-    def curvature(self, x: Floats, column: int, step: float) -> Floats:
-        """One row of the Hessian, shape (n, d), by central differences of the gradient."""
-        shift = step * np.eye(x.shape[1])[column]
-        return (self.gradient(x + shift) - self.gradient(x - shift)) / (2 * step)
-
-    def _batches(self, x: Floats) -> list[slice]:
-        return [slice(first, first + self.space.batch_rows) for first in range(0, len(x), self.space.batch_rows)]
-
-    def _over(self, x: Floats, read: Callable[[Design], Floats]) -> Floats:
-        out = np.empty(len(x))
-        for rows in self._batches(x):
-            out[rows] = read(self.space.design(x[rows]))
-        return out
-
-    def _along(self, x: Floats, read: Callable[[Design], Floats]) -> Floats:
-        out = np.zeros(x.shape)
-        for rows in self._batches(x):
-            for column, design in self.space.slopes(x[rows]):
-                out[rows, column] = read(design)
-        return out

@@ -2,7 +2,7 @@
 
 import io
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -85,7 +85,27 @@ def forecast_figure(x: Array, name: str, forecast: Floats, realised: Floats) -> 
     return figure
 
 
+def panels_figure(nodes: Floats, names: Sequence[str], panels: Mapping[str, Floats]) -> Picture:
+    """One panel per function: a curve over one row of `nodes`, or a map over two, with the first varying fastest."""
+    columns = min(len(panels), 3)
+    rows = -(-len(panels) // columns)
+    figure = Picture(figsize=(10 if columns < 3 else 13, 3.8 * rows), layout="constrained")
+    for place, (label, values) in enumerate(panels.items(), 1):
+        axes = figure.add_subplot(rows, columns, place)
+        # A function that is constant but for rounding should look it.
+        middle, reach = (values.max() + values.min()) / 2, max(np.ptp(values) / 2, 0.05 * np.abs(values).max(), 1e-12)
+        if len(nodes) == 1:
+            axes.plot(nodes[0], values, color=_BLUE)
+            axes.set_ylim(middle - 1.1 * reach, middle + 1.1 * reach)
+            _label(axes, names[0], label)
+        else:
+            colours = {"cmap": "viridis" if place == 1 else "coolwarm", "vmin": middle - reach, "vmax": middle + reach}
+            figure.colorbar(axes.pcolormesh(*nodes, values.reshape(nodes.shape[1], -1), **colours), label=label)
+            _label(axes, names[0], names[1])
+    return figure
+
+
 def _label(axes: Axes, x: str, y: str) -> None:
     axes.set_xlabel(textwrap.fill(x, 36, max_lines=3), parse_math=False)  # A name with $ signs is not mathematics.
-    axes.set_ylabel(y)
+    axes.set_ylabel(textwrap.fill(y, 36, max_lines=3), parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)

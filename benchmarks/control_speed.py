@@ -1,0 +1,99 @@
+"""Time for `solve` to reach 1e-3, against finite differences with the grid that proves fastest in hindsight."""
+
+from functools import partial
+from itertools import product
+
+import numpy as np
+from finite_differences import solved
+from scipy.interpolate import RegularGridInterpolator
+from timing import fastest, header, row, timed
+
+import driftwise as dw
+from driftwise import problems
+
+
+def error(found, truth):
+    return np.abs(found - truth).max() / np.abs(truth).max()
+
+
+def damped_pendulum():
+    """It swings out of its range. The truth is a wide grid of central differences, extrapolated."""
+    problem = dw.Diffusion(
+        lambda x, a: np.column_stack([x[:, 1], a[:, 0] - np.sin(x[:, 0]) - 0.3 * x[:, 1]]),
+        lambda x, a: 0.3,
+        lambda x, a: -(x**2).sum(axis=1) - a[:, 0] ** 2,
+        state_range=([-2, -2], [2, 2]),
+        action_range=(-20, 20),
+    )
+    x, value = solved(problem, 1, pendulum_action, 41, 1, upwind=False, direct=True, extrapolate=True)
+    nodes = np.unique(x[:, 0])
+    truth = RegularGridInterpolator(
+        (nodes, nodes), value.reshape(len(nodes), -1), "cubic", bounds_error=False, fill_value=None
+    )
+    return problems.KnownControl(problem, 1, truth)
+
+
+def two_pendulums(one):
+    """Side by side, so that the truth is a sum. Neither solver is told so."""
+    single, halves = one.problem, (slice(0, 2), slice(2, 4))
+    problem = dw.Diffusion(
+        lambda x, a: np.hstack([single.drift(x[:, half], a[:, [i]]) for i, half in enumerate(halves)]),
+        single.volatility,
+        lambda x, a: -(x**2).sum(axis=1) - (a**2).sum(axis=1),
+        state_range=np.tile(single.state_range, 2),
+        action_range=np.tile(single.action_range, 2),
+    )
+    return problems.KnownControl(problem, 1, lambda x: sum(one.value(x[:, half]) for half in halves))
+
+
+def pendulum_action(gradient):
+    return gradient[:, 1::2] / 2
+
+
+def best_grid(known, best_action, upwind, counts):
+    """The least time in which some grid of this kind reaches 1e-3. It must have 5 nodes a side in the range."""
+    least = np.inf
+    for margin, direct, extrapolate in product((0, 0.25, 0.5, 1), (True, False), (True, False)):
+        for count in counts:
+            if (
+                (direct and known.problem.dimension > 2 and count * (1 + extrapolate) > 11)
+                or (count * (1 + extrapolate)) ** known.problem.dimension > 5e5
+                or (count - 1) / (1 + margin) < 4
+            ):
+                continue
+            run = partial(
+                solved, known.problem, known.discount_rate, best_action, count, margin, upwind, direct, extrapolate
+            )
+            (x, value), seconds = timed(run)
+            if error(value, known.value(x)) < 1e-3:
+                least = min(least, fastest(run, 3)[1]) if seconds < 2 * least else least
+                break
+            if seconds > min(least, 4):
+                break
+    return least
+
+
+def ours(known, problem):
+    x = np.random.default_rng(0).uniform(*problem.state_range, (2000, problem.dimension))
+    best, seconds = fastest(lambda: dw.solve(problem, discount_rate=known.discount_rate), 3)
+    return seconds, f"{error(best.value(x), known.value(x)):.0e}"
+
+
+if __name__ == "__main__":
+    header("Problem", "driftwise (s)", "Its error", "Upwind (s)", "Central (s)")
+    for name, known, best_action, counts in [
+        (
+            "damped pendulum, 2 states",
+            one := damped_pendulum(),
+            pendulum_action,
+            (9, 13, 17, 21, 25, 33, 41, 49, 65, 81, 97),
+        ),
+        ("two damped pendulums, 4 states", two_pendulums(one), pendulum_action, (9, 13, 17, 21, 25)),
+        ("manufactured, 4 states", problems.manufactured(4), lambda gradient: gradient, (5, 7, 9, 11, 13, 17)),
+    ]:
+        grids = [best_grid(known, best_action, upwind, counts) for upwind in (True, False)]
+        row(name, *ours(known, known.problem), *(seconds if seconds < np.inf else "not reached" for seconds in grids))
+    rng, six = np.random.default_rng(0), problems.manufactured(6)
+    ten = problems.lqr(0.3 * rng.normal(size=(10, 10)), rng.normal(size=(10, 4)))
+    row("manufactured, 6 states", *ours(six, six.problem), "", "")
+    row("LQR as a simulator, 10 states", *ours(ten, ten.simulator()), "", "")

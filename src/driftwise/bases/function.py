@@ -1,0 +1,65 @@
+"""`Function`: one member of a space."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import mul
+
+import numpy as np
+from scipy.linalg import solve_banded
+
+from driftwise.bases.axes import SplineAxis
+from driftwise.bases.design import Design
+from driftwise.bases.space import Space
+from driftwise.maths.arrays import Floats
+from driftwise.maths.compiled import frozen
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """V = coefficients·ψ. Methods take checked points, and work in batches so that memory stays small."""
+
+    space: Space
+    coefficients: Floats
+
+    def value(self, x: Floats) -> Floats:
+        return self._over(x, lambda design: design.combine(self.coefficients))
+
+    def gradient(self, x: Floats) -> Floats:
+        return self._along(x, lambda design: design.combine(self.coefficients))
+
+    def curvature(self, x: Floats, column: int, step: float) -> Floats:
+        """One row of the Hessian, shape (n, d), by central differences of the gradient."""
+        shift = step * np.eye(x.shape[1])[column]
+        return (self.gradient(x + shift) - self.gradient(x - shift)) / (2 * step)
+
+    def _batches(self, x: Floats) -> list[slice]:
+        return [slice(first, first + self.space.batch_rows) for first in range(0, len(x), self.space.batch_rows)]
+
+    def _over(self, x: Floats, read: Callable[[Design], Floats]) -> Floats:
+        out = np.empty(len(x))
+        for rows in self._batches(x):
+            out[rows] = read(self.space.design(x[rows]))
+        return out
+
+    def _along(self, x: Floats, read: Callable[[Design], Floats]) -> Floats:
+        out = np.zeros(x.shape)
+        for rows in self._batches(x):
+            for column, design in self.space.slopes(x[rows]):
+                out[rows, column] = read(design)
+        return out
+
+
+def interpolant(nodes: Sequence[Floats], values: Floats) -> Function:
+    """The tensor spline through `values` on a grid of `nodes`. Further axes of `values` follow in the coefficients."""
+    axes = [SplineAxis(column, np.delete(points, [1, -2])) for column, points in enumerate(nodes)]
+    for column, (axis, points) in enumerate(zip(axes, nodes, strict=True)):
+        first, weights = axis.pieces.evaluate(frozen(points[:, None]), 0)
+        bands, functions = np.zeros((7, len(points))), first[:, None] + np.arange(4)
+        bands[3 + np.arange(len(points))[:, None] - functions, functions] = weights
+        front = np.moveaxis(values, column, 0)
+        values = np.moveaxis(
+            solve_banded((3, 3), bands, front.reshape(len(points), -1)).reshape(front.shape), 0, column
+        )
+    space = reduce(mul, map(Space.along, axes))
+    return Function(space, np.ascontiguousarray(values.reshape(space.size, *values.shape[len(nodes) :])))

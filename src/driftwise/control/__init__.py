@@ -1,0 +1,1 @@
+"""Optimal control: problems, the Hamiltonian, and its solvers."""

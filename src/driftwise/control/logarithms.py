@@ -1,0 +1,76 @@
+"""States that scale, such as wealth or a price, are solved for in their logarithm.
+
+Such a state never reaches zero, and spreads over orders of magnitude that no even grid or polynomial can follow.
+"""
+
+import numpy as np
+
+from driftwise.control.problem import Diffusion, NotFiniteError, Problem, Simulator
+from driftwise.maths.arrays import Flags, Floats
+
+
+def scaling_states(problem: Problem, beta: float, seed: int) -> Flags:
+    """Which states are positive, and move in proportion to their size as they near zero."""
+    x, (a, _) = problem.probes(seed)
+    low = problem.state_range[0]
+    found = (low > 0) & ~np.isfinite(problem.outer_range[0])
+
+    def growth(column: int, share: float) -> float:
+        near = np.where(np.arange(len(low)) == column, share * low, x)
+        return float(
+            np.abs(
+                problem.advance(near, a, 1e-4 / beta, np.random.default_rng(seed))[:, column] / near[:, column] - 1
+            ).max()
+        )
+
+    for column in np.flatnonzero(found).tolist():
+        try:
+            found[column] = 0 < growth(column, 1e-6) < 3 * growth(column, 1.0)
+        except NotFiniteError:
+            found[column] = False
+    return found
+
+
+def to_logs(x: Floats, logs: Flags) -> Floats:
+    if (x[..., logs] <= 0).any():
+        raise ValueError(f"the states {np.flatnonzero(logs).tolist()} of this problem must be positive")
+    return np.log(x, out=x.astype(float), where=logs)
+
+
+def from_logs(y: Floats, logs: Flags) -> Floats:
+    return np.exp(y, out=y.astype(float), where=logs)
+
+
+def in_logs(problem: Problem, logs: Flags) -> Problem:
+    """The same problem, with the logarithms of some states in their place."""
+    if not logs.any():
+        return problem
+
+    def reward(y: Floats, a: Floats) -> Floats:
+        return problem.rewards(from_logs(y, logs), a)
+
+    def step(y: Floats, a: Floats, dt: float, rng: np.random.Generator) -> Floats:
+        later = problem.advance(from_logs(y, logs), a, dt, rng)
+        return to_logs(np.where(logs, np.maximum(later, 1e-300), later), logs)
+
+    def volatility(y: Floats, a: Floats) -> Floats:
+        x = from_logs(y, logs)
+        return (problem.volatilities(x, a).T / np.where(logs, x, 1).T).T  # type: ignore[attr-defined]
+
+    def drift(y: Floats, a: Floats) -> Floats:
+        x, variance = from_logs(y, logs), (volatility(y, a) ** 2).reshape(*y.shape, -1).sum(axis=2)
+        return problem.drifts(x, a) / np.where(logs, x, 1) - logs * variance / 2  # type: ignore[attr-defined]
+
+    settings = {
+        "state_range": to_logs(problem.state_range, logs),
+        "action_range": problem.action_range,
+        "walls": problem.walls,
+    }
+    if problem.terminal is not None:
+        settings["terminal"] = lambda y: problem.stopped(from_logs(y, logs))
+        settings["terminal_value"] = lambda y: problem.payoffs(from_logs(y, logs))
+    return (
+        Diffusion(drift, volatility, reward, **settings)
+        if isinstance(problem, Diffusion)
+        else Simulator(step, reward, **settings)
+    )

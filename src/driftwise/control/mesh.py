@@ -1,0 +1,86 @@
+"""Tensor grids that are even over the range and stretch beyond it, with each node's neighbours."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import brentq
+
+from driftwise.control.problem import Problem
+from driftwise.control.region import Region
+from driftwise.maths.arrays import Flags, Floats, Ints
+
+#: The coarsest grid has this many cells across the range.
+CELLS = 8
+
+
+def stretched_axes(problem: Problem, margins: Floats, level: int) -> list[Floats]:
+    """Nodes for each state, with `margins` (2, d) in widths of the range. Each level halves every cell."""
+
+    def beyond(margin: float) -> Floats:
+        if margin < 1e-3:
+            return np.zeros(0)
+        cells = int(np.clip(np.ceil(CELLS * min(margin, 0.3 + 0.15 * np.log2(1 + margin))), 1, CELLS))
+        steps = np.arange(1, cells * 2**level + 1) / (CELLS * 2**level)
+        growth = brentq(lambda c: np.expm1(c * steps[-1]) / c - margin, -2e3, 200.1)
+        return np.expm1(growth * steps) / growth
+
+    core = np.linspace(0, 1, CELLS * 2**level + 1)
+    return [
+        low + (high - low) * np.concatenate([-beyond(below)[::-1], core, 1 + beyond(above)])
+        for (low, high), (below, above) in zip(problem.state_range.T, margins.T, strict=True)
+    ]
+
+
+@dataclass(frozen=True)
+class Mesh:
+    """Live nodes, and for each side (down, up), node and state: the neighbour and the distance to it.
+
+    Neighbours number the live nodes and then the `payoffs`. At the edge of the grid a node is its own neighbour.
+    """
+
+    axes: Sequence[Floats]
+    #: For every node of the grid, its number among the live nodes and the payoffs.
+    numbers: Ints
+    points: Floats
+    payoffs: Floats
+    neighbours: Ints
+    distances: Floats
+
+    @classmethod
+    def over(cls, problem: Problem, region: Region, axes: Sequence[Floats]) -> "Mesh":
+        shape = tuple(map(len, axes))
+        places = np.indices(shape).reshape(len(axes), -1)
+        x = np.column_stack([axis[place] for axis, place in zip(axes, places, strict=True)])
+        stopped: Flags = problem.stopped(x)
+        for side, column in np.argwhere(region.ends):
+            stopped |= places[column] == side * (shape[column] - 1)
+        numbers = np.argsort(np.argsort(stopped, kind="stable")).reshape(shape)
+        live, payoffs = x[~stopped], [problem.payoffs(x[stopped])]
+        neighbours, distances = np.empty((2, *live.shape), np.int64), np.empty((2, *live.shape))
+        for side, column in np.ndindex(2, len(axes)):
+            axis, own = axes[column], places[:, ~stopped]
+            other, last = own.copy(), len(axis) - 1
+            other[column] += 2 * side - 1
+            gaps = np.diff(axis)[np.minimum(own[column], other[column]).clip(0, last - 1)]
+            other[column] = other[column] % last if region.periodic[column] else other[column].clip(0, last)
+            found = numbers[tuple(other)]
+            # Next to the terminal region, the neighbour is the point where it begins.
+            near = np.flatnonzero(found >= len(live))
+            beyond = live[near] + np.outer((2 * side - 1) * gaps[near], np.eye(len(axes))[column])
+            edge = problem.crossing(live[near], beyond)
+            found[near] = len(live) + sum(map(len, payoffs)) + np.arange(len(near))
+            gaps[near] = np.maximum(np.abs(edge - live[near])[:, column], 1e-3 * gaps[near])
+            payoffs.append(problem.payoffs(edge))
+            neighbours[side, :, column], distances[side, :, column] = found, gaps
+        return cls(axes, numbers, live, np.concatenate(payoffs), neighbours, distances)
+
+    def corners(self, i: int, j: int) -> tuple[Ints, Floats]:
+        """Nodes (4, n) and weights whose sum is ∂²V/∂xᵢ∂xⱼ. It is taken as zero beside the terminal region."""
+        n = len(self.points)
+        clear = (self.neighbours[:, :, i] < n).all(axis=0)
+        nodes = np.array(
+            [self.neighbours[b, np.minimum(self.neighbours[a, :, i], n - 1), j] for a in (0, 1) for b in (0, 1)]
+        )
+        spans = self.distances.sum(axis=0)
+        return nodes, np.outer([1, -1, -1, 1], clear * (nodes < n).all(axis=0) / (spans[:, i] * spans[:, j]))

@@ -1,0 +1,191 @@
+"""`Solution`: the result of `solve`."""
+
+import os
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from driftwise.bases.families import Features
+from driftwise.bases.function import Function
+from driftwise.bases.storage import pack_space, unpack_space
+from driftwise.control.logarithms import from_logs, to_logs
+from driftwise.control.maximise import Rate, best_action
+from driftwise.control.rates import FittedRates, ModelRates
+from driftwise.control.soft import draw_actions
+from driftwise.data import container
+from driftwise.data.checks import paired, points
+from driftwise.data.doubts import warn
+from driftwise.data.units import duration_text
+from driftwise.maths.arrays import Flags, Floats
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_BATCH = 2048
+_MARGIN = 0.25
+
+
+@dataclass(frozen=True)
+class SolveDiagnostics:
+    """How a solution was found, and how far to trust it."""
+
+    method: str
+    functions: int
+    #: How many times the Hamiltonian was evaluated over all the points.
+    sweeps: int
+    #: The root mean square of H(V), per unit of time, at states that the solver did not use.
+    residual: float
+    #: The estimated largest error in the value over the range, relative to the value's variation there.
+    error: float
+    horizon: float
+    time_unit: str | None
+    temperature: float
+    #: None where the generator is exact.
+    lookahead: float | None
+    richardson: bool
+    warnings: tuple[str, ...]
+    #: For the explicit flow, the size of H(V) at each sweep.
+    history: tuple[float, ...] = field(default=(), repr=False)
+
+    def facts(self) -> list[str]:
+        """The summary, a line per topic."""
+        rate = "the generator"
+        if self.lookahead is not None:
+            rate = f"a lookahead of {self.lookahead:.3g}{', with Richardson' * self.richardson}"
+        return [
+            f"The reward is a rate per {self.time_unit or 'unit of time'}, and the horizon is "
+            f"{duration_text(self.horizon, self.time_unit)}. The temperature is {self.temperature:g}.",
+            f"Solved by {self.method}, using {rate}: {self.functions:,} functions, {self.sweeps:,} sweeps.",
+            f"Estimated relative error {self.error:.1e}; residual at fresh states {self.residual:.1e}.",
+        ]
+
+    def __str__(self) -> str:
+        return "\n".join([*self.facts(), *(f"Warning: {text}" for text in self.warnings)])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution:
+    """An optimal value and policy. States are (n, d) and actions (n, k); a flat array is one column."""
+
+    function: Function
+    rates: ModelRates | FittedRates
+    state_names: tuple[str, ...]
+    state_range: Floats
+    action_range: Floats
+    #: (2, d): the states over which the value was solved for.
+    reach: Floats
+    periodic: Flags
+    #: The states whose logarithm `function`, `rates` and `reach` are in terms of.
+    logs: Flags
+    diagnostics: SolveDiagnostics
+
+    @property
+    def discount_rate(self) -> float:
+        return 1 / self.diagnostics.horizon
+
+    def __repr__(self) -> str:
+        return f"Solution over {', '.join(self.state_names)}\n{self.diagnostics}"
+
+    def value(self, x: Any) -> Floats:
+        """V(x), shape (n,). At a positive temperature it includes the entropy bonus."""
+        x = self._checked(x)
+        values = self.function.value(x)
+        if isinstance(self.rates, ModelRates) and len(x):
+            problem = self.rates.hamiltonian.dynamics.problem
+            stopped = problem.stopped(x)
+            values[stopped] = problem.payoffs(x[stopped])
+        return values
+
+    def gradient(self, x: Any) -> Floats:
+        """∇V(x), shape (n, d)."""
+        y = self._checked(x)
+        return self.function.gradient(y) / np.where(self.logs, from_logs(y, self.logs), 1)
+
+    def advantage(self, x: Any, a: Any) -> Floats:
+        """The rate q(x, a), per unit of time, shape (n,). Its maximum over actions, or its soft maximum, is zero."""
+        x, a = paired(self._checked(x), points(a, self.action_range.shape[1], "a"))
+        cuts = [slice(first, first + _BATCH) for first in range(0, len(x), _BATCH)]
+        return np.concatenate([np.zeros(0), *(self.rates.advantage(x[cut], a[cut]) for cut in cuts)])
+
+    def act(self, x: Any) -> Floats:
+        """The action that maximises q, shape (n, k). It never pushes into a wall that the state is at."""
+        return self._actions(self._checked(x), _best)
+
+    def sample(self, x: Any, rng: np.random.Generator) -> Floats:
+        """Actions drawn from the policy ∝ exp(q / temperature), shape (n, k). At temperature 0 that is `act`."""
+        temperature, rng = self.diagnostics.temperature, np.random.default_rng(rng)
+        if not temperature:
+            return self._actions(self._checked(x), _best)
+        return self._actions(
+            self._checked(x), lambda rate, limits: draw_actions(rate, limits, _best(rate, limits), temperature, rng)
+        )
+
+    def greedy(self, x: Floats) -> Floats:
+        """`act`, for checked states and without warnings."""
+        return self._actions(self._inner(x), _best)
+
+    def plot(self) -> "Figure":
+        """A Matplotlib figure of the value and the policy."""
+        from driftwise.control.pictures import draw
+
+        return draw(self)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write a self-contained HTML page."""
+        from driftwise.control.pictures import write_report
+
+        write_report(self, path)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file that `driftwise.load` opens. In place of the model it holds q, fitted around the range."""
+        box = self._around.clip(*self.reach)
+        content = vars(self) | {
+            "function": {"space": pack_space(self.function.space), "coefficients": self.function.coefficients},
+            "rates": self.rates.fitted(box).pack(),
+            "diagnostics": asdict(self.diagnostics),
+        }
+        container.write(path, "solution", content)
+
+    @classmethod
+    def unpack(cls, content: dict[str, Any], features: list[Features]) -> "Solution":
+        """The solution that `save` wrote."""
+        names, facts = tuple(content["state_names"]), content["diagnostics"]
+        function = Function(
+            unpack_space(content["function"]["space"], features, len(names)), content["function"]["coefficients"]
+        )
+        rates = FittedRates.unpack(content["rates"])
+        if function.coefficients.shape != (function.space.size,) or rates.box.shape != (2, len(names)):
+            raise ValueError("the coefficients do not match the basis")
+        diagnostics = SolveDiagnostics(**facts | {name: tuple(facts[name]) for name in ("warnings", "history")})
+        parts: dict[str, Any] = {"function": function, "rates": rates, "state_names": names, "diagnostics": diagnostics}
+        return cls(**content | parts)
+
+    def _actions(self, x: Floats, pick: Callable[[Rate, Floats], Floats]) -> Floats:
+        x = x.clip(*self.reach)
+        parts = [pick(*self.rates.choice(x[first : first + _BATCH])) for first in range(0, len(x), _BATCH)]
+        return np.concatenate([np.zeros((0, self.action_range.shape[1])), *parts])
+
+    @property
+    def _around(self) -> Floats:
+        inner = to_logs(self.state_range, self.logs)
+        return inner + _MARGIN * np.ptp(inner, axis=0) * [[-1], [1]]
+
+    def _inner(self, x: Floats) -> Floats:
+        """States as the solver saw them: angles wrapped, and logarithms taken."""
+        (low, high), outside = self.state_range, (x < self.state_range[0]) | (x > self.state_range[1])
+        return to_logs(np.where(self.periodic & outside, low + (x - low) % (high - low), x), self.logs)
+
+    def _checked(self, x: Any) -> Floats:
+        states = self._inner(points(x, len(self.state_names)))
+        if (states != states.clip(*self._around)).any():
+            warn(
+                "Extrapolation: a state lies well outside the range that was solved for, so the answer is a guess.",
+                depth=2,
+            )
+        return states
+
+
+def _best(rate: Rate, limits: Floats) -> Floats:
+    return best_action(rate, limits)[0]
