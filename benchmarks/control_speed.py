@@ -50,27 +50,24 @@ def pendulum_action(gradient):
     return gradient[:, 1::2] / 2
 
 
-def best_grid(known, best_action, upwind, counts):
+def best_grid(known, best_action, upwind, counts, margins):
     """The least time in which some grid of this kind reaches 1e-3. It must have 5 nodes a side in the range."""
-    least = np.inf
-    for margin, direct, extrapolate in product((0, 0.25, 0.5, 1), (True, False), (True, False)):
+    least, closest, small = np.inf, (np.inf, 0.0), known.problem.dimension == 2
+    for margin, direct, extrapolate in product(margins, (True, False) if small else (False,), (False, True)):
         for count in counts:
-            if (
-                (direct and known.problem.dimension > 2 and count * (1 + extrapolate) > 11)
-                or (count * (1 + extrapolate)) ** known.problem.dimension > 5e5
-                or (count - 1) / (1 + margin) < 4
-            ):
+            if (count - 1) / (1 + margin) < 4 or (count * (1 + extrapolate)) ** known.problem.dimension > 1.3e6:
                 continue
             run = partial(
                 solved, known.problem, known.discount_rate, best_action, count, margin, upwind, direct, extrapolate
             )
             (x, value), seconds = timed(run)
+            closest = min(closest, (error(value, known.value(x)), seconds))
             if error(value, known.value(x)) < 1e-3:
-                least = min(least, fastest(run, 3)[1]) if seconds < 2 * least else least
+                least = min(least, fastest(run, 3)[1] if seconds < 1 else seconds)
                 break
-            if seconds > min(least, 4):
+            if seconds > least:
                 break
-    return least
+    return least if least < np.inf else "only {:.0e}, in {:.3g}".format(*closest)
 
 
 def ours(known, problem):
@@ -81,18 +78,15 @@ def ours(known, problem):
 
 if __name__ == "__main__":
     header("Problem", "driftwise (s)", "Its error", "Upwind (s)", "Central (s)")
-    for name, known, best_action, counts in [
-        (
-            "damped pendulum, 2 states",
-            one := damped_pendulum(),
-            pendulum_action,
-            (9, 13, 17, 21, 25, 33, 41, 49, 65, 81, 97),
-        ),
-        ("two damped pendulums, 4 states", two_pendulums(one), pendulum_action, (9, 13, 17, 21, 25)),
-        ("manufactured, 4 states", problems.manufactured(4), lambda gradient: gradient, (5, 7, 9, 11, 13, 17)),
+    one, sides = damped_pendulum(), (9, 13, 17, 21, 25, 33, 41, 49, 65, 81, 97)
+    grids = [best_grid(one, pendulum_action, upwind, sides, (0, 0.25, 0.5, 1)) for upwind in (True, False)]
+    row("damped pendulum, 2 states", *ours(one, one.problem), *grids)
+    # Upwind grids that fit in memory are far from 1e-3 at four states. The margins are those that suit two states.
+    for name, known, best_action, counts, margins in [
+        ("two damped pendulums, 4 states", two_pendulums(one), pendulum_action, (17, 25, 33), (1,)),
+        ("manufactured, 4 states", problems.manufactured(4), lambda gradient: gradient, (5, 7, 9, 11), (0, 0.25)),
     ]:
-        grids = [best_grid(known, best_action, upwind, counts) for upwind in (True, False)]
-        row(name, *ours(known, known.problem), *(seconds if seconds < np.inf else "not reached" for seconds in grids))
+        row(name, *ours(known, known.problem), "", best_grid(known, best_action, False, counts, margins))
     rng, six = np.random.default_rng(0), problems.manufactured(6)
     ten = problems.lqr(0.3 * rng.normal(size=(10, 10)), rng.normal(size=(10, 4)))
     row("manufactured, 6 states", *ours(six, six.problem), "", "")

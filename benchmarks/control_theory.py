@@ -90,7 +90,7 @@ def stability():
                     break
             limit = shares[np.isfinite(sweeps)].max()
             axes.plot(shares, sweeps, "o-", label=f"{label}: stable to {limit:.2f}")
-            row(f"Longest stable τ/u, {title}", label, "below 1" if richardson else "about 1", f"{limit:.2f}")
+            row(f"Longest stable τ/u, {title}", label, "none" if richardson else "at least 1", f"{limit:.2f}")
         axes.set(
             title=f"Stability: {title}",
             xlabel="τ/u",

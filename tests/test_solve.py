@@ -188,6 +188,43 @@ def test_stopping_inside_the_range():
     assert error(dw.solve(problem, discount_rate=2).value(x), np.minimum(np.cosh(2 * x) / np.cosh(1.54), 1)) < 1e-3
 
 
+def test_a_payoff_at_a_deadline_keeps_constant_dynamics_from_passing_for_an_angle():
+    """Merton without consumption: V = 2√x · exp((μ²/2σ² − β) · time left)."""
+    problem = dw.Diffusion(
+        lambda x, a: np.column_stack([0.06 * x[:, 0] * a[:, 0], -np.ones(len(x))]),
+        lambda x, a: x * a * [0.25, 0],
+        lambda x, a: 0,
+        state_range=([0.5, 0], [2, 2]),
+        action_range=(0, 3),
+        terminal=lambda x: x[:, 1] <= 0,
+        terminal_value=lambda x: 2 * np.sqrt(x[:, 0]),
+    )
+    x = states(problem)
+    assert (
+        error(dw.solve(problem, discount_rate=0.1).value(x), 2 * x[:, 0] ** 0.5 * np.exp((0.0288 - 0.1) * x[:, 1]))
+        < 1e-3
+    )
+
+
+def test_a_policy_cannot_live_off_the_edge_of_the_grid():
+    """Eating a cake at rate a for 2√a is worth 2√(x / 2β)."""
+    settings = {"state_range": (0.5, 2), "action_range": (0, 20), "terminal": lambda x: x <= 0}
+    problem, x = (
+        dw.Diffusion(lambda x, a: -a, lambda x, a: 0, lambda x, a: 2 * a**0.5, **settings),
+        np.linspace(0.5, 2, 9),
+    )
+    assert error(dw.solve(problem, discount_rate=1).value(x), (2 * x) ** 0.5) < 5e-3
+
+
+def test_a_simulator_may_wrap_its_angle():
+    def step(x, a, dt, rng):
+        return (x + dt + dt**0.5 * rng.normal(size=x.shape)) % (2 * np.pi)
+
+    problem = dw.Simulator(step, lambda x, a: np.cos(x) - a**2, state_range=(0, 2 * np.pi), action_range=(-1, 1))
+    x = np.linspace(0, 6, 21)
+    assert error(dw.solve(problem, discount_rate=0.3).value(x), (np.exp(1j * x) / (0.8 - 1j)).real) < 3e-3
+
+
 def test_a_simulator_with_jumps():
     """Unit jumps at rate 1 that decay at rate 1, with reward x, are worth x/2 + 1/2."""
 

@@ -18,6 +18,8 @@ from driftwise.maths.arrays import Floats
 from driftwise.report.progress import Progress
 
 _MAX_NEWTON = 25
+#: Larger spaces start close to their answer, and get fewer steps.
+_LARGE = 600
 MAX_FLOW_SWEEPS = 200_000
 
 
@@ -86,7 +88,7 @@ class Collocation:
 
     def newton(self, now: Sweep, tolerance: float) -> Sweep:
         """Policy iteration, each step shortened until the residual falls."""
-        for _ in range(_MAX_NEWTON):
+        for _ in range(_MAX_NEWTON if self.space.size < _LARGE else _MAX_NEWTON // 5):
             change = self._correction(now.rows, -now.residual)
             if np.abs(change @ self.values).max() < tolerance * value_scale(now.coefficients @ self.values):
                 return now._replace(coefficients=now.coefficients + change, residual=now.residual + change @ now.rows)

@@ -1,12 +1,13 @@
 """The two ways to get the advantage rate q: the exact generator, and a short look ahead through a simulator."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from driftwise.control.noise import MatchedNoise
-from driftwise.control.problem import Diffusion, Problem
+from driftwise.control.problem import Diffusion, NotFiniteError, Problem, Simulator
 from driftwise.maths.arrays import Floats
 from driftwise.maths.rates import horizon_weights
 
@@ -84,6 +85,7 @@ class Lookahead:
         self.exact = True
         probe, (x, a) = MatchedNoise(256, seed), problem.probes(seed)
         x = x[:8]
+        self._periods = _wrapping(problem, x[:1], a[0, :1], lookahead)
         moves = self._moves(x, a[:1, :8], lookahead, probe)
         #: Whether the noise is all normal, and whether it is free of jumps.
         self.exact = probe.exact
@@ -130,7 +132,25 @@ class Lookahead:
         end = start
         for _ in range(self._substeps):
             end = self.problem.advance(end, actions, time / self._substeps, noise)
-        return (end - start).reshape(noise.samples, *a.shape[:2], -1)
+        moves = end - start
+        for column, period in self._periods.items():
+            moves[:, column] -= period * np.round(moves[:, column] / period)
+        return moves.reshape(noise.samples, *a.shape[:2], -1)
+
+
+def _wrapping(problem: Problem, x: Floats, a: Floats, lookahead: float) -> dict[int, float]:
+    """The period of each angle that a simulator wraps by itself: from past the range, it jumps back by whole turns."""
+    periods = {}
+    for column, (low, high) in enumerate(problem.state_range.T if isinstance(problem, Simulator) else ()):
+        outside = np.where(np.arange(x.shape[1]) == column, high + (high - low) * np.array([[0.37], [0.71], [1.13]]), x)
+        with suppress(NotFiniteError):
+            jumps = (outside - problem.advance(outside, a.repeat(3, 0), 1e-9 * lookahead, np.random.default_rng(0)))[
+                :, column
+            ]
+            for period in (high - low, 2 * np.pi, 360.0):
+                if jumps[-1] > period / 2 and np.allclose(jumps / period, np.round(jumps / period), atol=1e-3):
+                    periods[column] = period
+    return periods
 
 
 Dynamics = Generator | Lookahead

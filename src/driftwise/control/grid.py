@@ -4,6 +4,7 @@ The scheme is monotone, so it converges to the right solution from any start, wh
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -104,9 +105,12 @@ class GridSolver:
         """Policy iteration. Returns the value at every node, the last relative change, and the policy's dynamics."""
         best, (low, high) = None, self.problem.state_range
         inside = ((mesh.points >= low) & (mesh.points <= high)).all(axis=1)
+        # Were the grid's edge to turn a push back for free, a policy could live off it, and never show the loss.
+        region = self.hamiltonian.region
+        fenced = replace(self.hamiltonian, fence=np.where(region.periodic, [[-np.inf], [np.inf]], mesh.box))
         for count in range(_MAX_ITERATIONS):
-            choice = self.hamiltonian.choose(mesh.points, self._slopes(mesh, values), best, rounds=5)
-            inertia = self.hamiltonian.region.pace / 3.0**count if relax and count < 8 else 0.0
+            choice = fenced.choose(mesh.points, self._slopes(mesh, values), best, rounds=5)
+            inertia = region.pace / 3.0**count if relax and count < 8 else 0.0
             solve, payoffs = self._system(mesh, choice.local, inertia)
             best, old, values = choice.best, values, solve(choice.local.reward + payoffs + inertia * values)
             self.sweeps += 1

@@ -58,6 +58,8 @@ class Hamiltonian:
     dynamics: Dynamics
     region: Region
     temperature: float
+    #: (2, d): limits that actions may not push through, if tighter than the problem's walls.
+    fence: Floats | None = None
 
     def slopes(self, function: Function, x: Floats, hessian: bool = False) -> Slopes:
         """The derivatives that the choice of action needs, and the Hessian in any case if asked."""
@@ -71,7 +73,7 @@ class Hamiltonian:
     def rate(self, x: Floats, slopes: Slopes) -> Rate:
         """What an action is chosen by: its rate, less a forbidding charge for pushing into a wall."""
         problem, noise = self.dynamics.problem, self.region.steers_noise and slopes.hessian is not None
-        pushing = into_walls(x, problem.wall_range, problem.state_range)
+        pushing = into_walls(x, problem.wall_range if self.fence is None else self.fence, problem.state_range)
 
         def rate(a: Floats) -> tuple[Floats, Floats]:
             local = self.dynamics.local(x, a, noise)

@@ -75,6 +75,10 @@ class Mesh:
             neighbours[side, :, column], distances[side, :, column] = found, gaps
         return cls(axes, numbers, live, np.concatenate(payoffs), neighbours, distances)
 
+    @property
+    def box(self) -> Floats:
+        return np.array([axis[[0, -1]] for axis in self.axes]).T
+
     def corners(self, i: int, j: int) -> tuple[Ints, Floats]:
         """Nodes (4, n) and weights whose sum is ∂²V/∂xᵢ∂xⱼ. It is taken as zero beside the terminal region."""
         n = len(self.points)

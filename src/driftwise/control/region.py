@@ -95,12 +95,23 @@ def explore(dynamics: Dynamics, seed: int) -> Region:
                 good, bad = (middle, bad) if defined(column, face + middle * outward) else (good, middle)
             limits[side, column] = face + (0.98 * good if bad else FURTHEST) * outward
 
+    anywhere = problem.state_range[0] + np.random.default_rng(seed).uniform(-1, 2, (200, len(width))) * width
+
+    def traits(shift: Floats) -> list[Floats]:
+        stopped = problem.stopped(anywhere + shift)
+        return [*dynamics.local(x + shift, a), stopped * 1.0, problem.payoffs((anywhere + shift)[stopped])]
+
     def repeats(column: int) -> bool:
-        if limits[1, column] < problem.state_range[1, column] + width[column]:
+        if np.abs(limits - problem.state_range)[:, column].min() < 0.9 * FURTHEST * width[column]:
             return False
-        later = moved(column, x[:, column] + width[column])
-        alike = zip(dynamics.local(later, a), here, strict=True)
-        return not problem.stopped(later).any() and all(np.abs(p - q).max() <= 1e-6 * np.abs(q).max() for p, q in alike)
+        try:
+            first, *others = (traits(turns * width * np.eye(len(width))[column]) for turns in (0, 1, -2, 5, -17, 60))
+        except NotFiniteError:
+            return False
+        pairs = [pair for other in others for pair in zip(first, other, strict=True)]
+        return all(
+            p.shape == q.shape and np.abs(p - q).max(initial=0) <= 1e-6 * np.abs(p).max(initial=0) for p, q in pairs
+        )
 
     pace = pace_of(dynamics, x, a)
     steers = np.abs(np.diff(here.covariance, axis=0)).max() > 1e-9 * np.abs(here.covariance).max()

@@ -1,5 +1,6 @@
 """`solve`: the optimal value and policy, as the fixed point of Nguyen's Hamiltonian flow."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -181,21 +182,26 @@ def _solved(stated: Problem, settings: _Settings, progress: Progress) -> Solutio
 def _best_level(
     hamiltonian: Hamiltonian, settings: _Settings, test: Floats, progress: Progress, can_grid: bool
 ) -> Level | None:
-    """Refine until the answer settles. With a grid to fall back on, give up once it stops improving."""
-    found: list[Level] = []
-    try:
+    """Refine until the answer settles, or stops improving."""
+    best, errors = None, []
+    with suppress(ConvergenceError):  # An overflow at one degree leaves the ones before it standing.
         for level in levels(hamiltonian, settings.basis, test, settings.tolerance, settings.seed, progress):
-            found = [*found[-2:], level] if settings.basis is None else [level]
-            errors = [each.outcome.error for each in found]
-            if settings.basis is None and (
-                errors[-1] <= settings.tolerance
-                or (len(errors) == 3 and errors[-1] > (0.5 if can_grid else 2) * errors[0])
-                or (can_grid and level.collocation.space.size > 200 and errors[-1] == np.inf)
-            ):
+            errors.append(level.outcome.error)
+            if settings.basis is not None or errors[-1] <= min(errors):
+                best = level
+            if settings.basis is None and _enough(errors, level.collocation.space.size, settings.tolerance, can_grid):
                 break
-    except ConvergenceError:
-        pass  # An overflow at one degree leaves the ones before it standing.
-    return min(reversed(found), key=lambda level: level.outcome.error, default=None)
+    return best
+
+
+def _enough(errors: list[float], size: int, tolerance: float, can_grid: bool) -> bool:
+    """Whether to stop refining. With a grid to fall back on, there is less reason to go on."""
+    if errors[-1] <= tolerance or len(errors) < 3:
+        return errors[-1] <= tolerance
+    if can_grid:
+        return errors[-1] > 0.5 * errors[-3] or (size > 200 and errors[-1] == np.inf)
+    stalled = size > 600 and errors[-1] > 0.7 * errors[-2] and min(errors) < MAX_ERROR / 5
+    return stalled or errors[-1] > 2 * errors[-3]
 
 
 def _by_flow(level: Level, settings: _Settings) -> tuple[Outcome, list[float]]:
