@@ -44,6 +44,13 @@ def test_the_policy_stays_among_the_logged_actions():
     np.testing.assert_allclose(best.act(X), 0.3 - X, atol=0.02)
 
 
+def test_an_optimum_beyond_the_data_is_pointed_out():
+    times, x, a = controlled(50_000, 0.02, lambda x, draw: 2 * draw)
+    with pytest.warns(dw.DriftwiseWarning, match="drives x above its logged range"):
+        best = dw.solve(dw.Trajectories(times, x, x, actions=a), discount_rate=1)
+    assert best.act([0.0])[0, 0] > 4
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

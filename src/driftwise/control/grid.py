@@ -65,7 +65,9 @@ class GridSolver:
             start = np.zeros(len(mesh.points)) if guess is None else guess.value(mesh.points)
             values, _, local = self._iterate(mesh, start, 0.05 * self.tolerance, relax=guess is None)
             guess = interpolant(mesh.axes, values)
-            effects = self._edge_effects(mesh, guess, local) * (room > 0)
+            # An edge at a wall, or at the end of a log's data, is part of the problem and not an error.
+            stated = np.isfinite(problem.outer_range) & (margins >= room)
+            effects = self._edge_effects(mesh, guess, local) * ((room > 0) & ~stated)
             wider = (effects > 0.1 * self.tolerance) & (margins < room)
             if not wider.any():
                 return margins, values, float(effects.max())

@@ -1,5 +1,6 @@
 """`solve`: the optimal value and policy, as the fixed point of Nguyen's Hamiltonian flow."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -19,6 +20,7 @@ from driftwise.control.region import choose_dynamics, explore
 from driftwise.control.solution import Solution, SolveDiagnostics
 from driftwise.control.spectral import Level, levels
 from driftwise.data.checks import positive_number, whole_number
+from driftwise.data.chunks import single_threaded_blas
 from driftwise.data.doubts import warn
 from driftwise.data.trajectories import Trajectories
 from driftwise.data.units import rate_per_unit
@@ -100,22 +102,29 @@ def solve(
 
 
 def _from_log(data: Trajectories, settings: _Settings, progress: Progress) -> Solution:
-    whole, *halves = learn_problems(data, settings.beta)
+    with single_threaded_blas():
+        whole, *halves = learn_problems(data, settings.beta)
     solution = _solved(whole, settings, progress)
     test, rough = _test_states(whole, settings.seed), replace(settings, tolerance=0.01, flow=False)
     first, second = (_solved(half, rough, progress).function.value(test) for half in halves)
     noise = float(np.abs(first - second).max() / 2 / value_scale(solution.function.value(test)))
-    facts, doubt = (
-        solution.diagnostics,
-        f"The log is short for this: chance moves the value by about {noise:.0%}. Record more, or explore more widely.",
-    )
-    facts = replace(
-        facts,
-        error=facts.error + noise,
-        time_unit=data.time_unit,
-        warnings=facts.warnings + (doubt,) * (noise > 2 * MAX_ERROR),
-    )
+    doubts = [*solution.diagnostics.warnings, *_leaving(whole, solution, test, data.state_names)]
+    if noise > 2 * MAX_ERROR:
+        doubts.append(f"The log is short for this: chance moves the value by about {noise:.0%}. Record more.")
+    error = solution.diagnostics.error + noise
+    facts = replace(solution.diagnostics, error=error, time_unit=data.time_unit, warnings=tuple(doubts))
     return replace(solution, state_names=data.state_names, diagnostics=facts)
+
+
+def _leaving(problem: Diffusion, solution: Solution, test: Floats, names: tuple[str, ...]) -> Iterator[str]:
+    """A warning for each end of the logged range through which the best policy nearly always drives."""
+    for side, column in np.ndindex(problem.state_range.shape):
+        x = np.where(np.arange(problem.dimension) == column, problem.state_range[side], test)
+        if np.mean((2 * side - 1) * problem.drifts(x, solution.greedy(x))[:, column] > 0) > 0.9:
+            yield (
+                f"The best policy drives {names[column]} {('below', 'above')[side]} its logged range, so the value "
+                "rests on extrapolation. Record there, and solve again."
+            )
 
 
 def _test_states(problem: Problem, seed: int) -> Floats:
