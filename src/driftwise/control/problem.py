@@ -10,7 +10,8 @@ import numpy as np
 from driftwise.data.checks import column_names, real_array, whole_number
 from driftwise.maths.arrays import Array, Flags, Floats
 
-MAX_STATES, MAX_ACTIONS = 30, 20
+#: Past this many states, a quartic is too large to check a quadratic against.
+MAX_STATES, MAX_ACTIONS = 16, 20
 Function = Callable[..., Any]
 
 

@@ -35,8 +35,7 @@ class Level:
 
 def degrees(width: int) -> list[int]:
     """Steps of two at least, because a symmetric problem gains nothing from an odd degree."""
-    fitting = [n for n in _DEGREES.get(width, range(2, 20, 2)) if math.comb(n + width, n) <= _MAX_FUNCTIONS]
-    return fitting if len(fitting) > 1 else [2, 3] if math.comb(width + 3, 3) <= _MAX_FUNCTIONS else [2, 2]
+    return [n for n in _DEGREES.get(width, range(2, 20, 2)) if math.comb(n + width, n) <= _MAX_FUNCTIONS]
 
 
 def levels(
@@ -63,7 +62,7 @@ def levels(
         function, sweeps = Function(collocation.space, solved.coefficients), sweeps + collocation.sweeps
         flow, values = Flow.fitted(problem, cloud, solved.choice.local), function.value(test)
         error = np.inf if last is None else np.abs(values - last.value(test)).max() / value_scale(values)
-        if error < MAX_ERROR:
+        if error < 4 * MAX_ERROR:
             error = _doubted(
                 error,
                 collocation,

@@ -57,10 +57,8 @@ def open_delimited(path: Path, wanted: Sequence[str], encoding: str | None) -> T
     def load(columns: Sequence[int]) -> list[pl.Series]:
         *cells, lead, surplus = _columns(body, separator, [*columns, 0, len(header)])
         row = first_row((surplus.str.strip_chars() != "") & ~lead.fill_null("").str.contains(r"^\s*#"))
-        if (
-            row is not None
-            and lead.slice(row + 1).str.contains(r"\d").any() | lead[row : row + 1].str.contains(r"^\W*\d").any()
-        ):
+        # A footnote may hold any number of separators. It starts with a word, and no data follows it.
+        if row is not None and (re.match(r"\W*\d", lead[row] or "") or lead.slice(row + 1).str.contains(r"\d").any()):
             raise ValueError(
                 f"{place(row)} has more fields than the {len(header)} of the header. "
                 f"Name every column, and quote values that contain {separator!r}"
