@@ -49,16 +49,14 @@ def rollout(
     duration = None if duration is None else positive_number(duration, "duration")
     if step is None:
         step = 0.05 / pace_of(choose_dynamics(problem, 1 / (duration or 1e3), None, None, seed), *problem.probes(seed))
-    count = _STEPS if duration is None else int(np.ceil(duration / positive_number(step, "step") - 1e-9))
+    step = positive_number(step, "step")
+    count = _STEPS if duration is None else int(np.ceil(duration / step - 1e-9))
     if count * len(x) > MAX_ROWS:
         raise ValueError(
             f"that rollout has {count * len(x):,} rows, past the limit of {MAX_ROWS:,}; "
             "use a longer step or fewer episodes"
         )
-    step, shape = (
-        positive_number(step, "step") if duration is None else duration / count,
-        problem.action_range.shape[1:],
-    )
+    step, shape = step if duration is None else duration / count, problem.action_range.shape[1:]
     gauge = Lookahead(problem, 0.0, step / 50, False, seed) if problem.walls else None
 
     rows, episode, stopped = [], np.arange(len(x)), np.zeros(len(x), bool)

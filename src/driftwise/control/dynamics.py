@@ -27,6 +27,10 @@ class Local(NamedTuple):
     def variances(self) -> Floats:
         return self.covariance if self.covariance.ndim == self.drift.ndim else np.einsum("...ii->...i", self.covariance)
 
+    def only(self) -> "Local":
+        """Without the leading axis, which must hold one action."""
+        return Local(*(part[0] for part in self))
+
     def mean(self, shares: Floats) -> "Local":
         """The average over the leading axis of actions."""
         return Local(*(np.einsum("cn,cn...->n...", shares, part) for part in self))
@@ -37,6 +41,12 @@ class Stencil(NamedTuple):
 
     points: Floats
     weights: Floats
+
+
+def covariance_roots(covariance: Floats) -> Floats:
+    """A volatility (n, d, d) for each covariance, read from its lower triangle. Negative variances count as zero."""
+    variances, directions = np.linalg.eigh(covariance)
+    return directions * np.sqrt(variances.clip(0))[:, None]
 
 
 def _flat(x: Floats, a: Floats) -> tuple[Floats, Floats]:
@@ -64,10 +74,9 @@ class Generator:
         """One Euler step of a negligible length, with each noise pushed both ways."""
         h, width = _INSTANT / pace, x.shape[1]
         if local.covariance.ndim == 2:
-            roots = np.sqrt(np.abs(local.covariance)) * np.eye(width)[:, None]
+            roots: Floats = np.sqrt(np.abs(local.covariance)) * np.eye(width)[:, None]
         else:
-            variances, directions = np.linalg.eigh(local.covariance)
-            roots = (directions * np.sqrt(np.maximum(variances, 0))[:, None]).transpose(2, 0, 1)
+            roots = covariance_roots(local.covariance).transpose(2, 0, 1)
         roots = roots[roots.any(axis=(1, 2))]
         pushes = np.sqrt(h * len(roots)) * np.concatenate([roots, -roots]) if len(roots) else np.zeros((1, *x.shape))
         weights = np.append(-1 / h - self.discount, np.full(len(pushes), 1 / (h * len(pushes))))
@@ -82,26 +91,22 @@ class Lookahead:
         self._weights = horizon_weights(beta, lookahead, richardson)
         self.discount = -sum(weight for _, weight in self._weights)
         self._substeps = 4 if isinstance(problem, Diffusion) else 1
-        self.exact = True
         probe, (x, a) = MatchedNoise(256, seed), problem.probes(seed)
         x = x[:8]
         self._periods = _wrapping(problem, x[:1], a[0, :1], lookahead)
         moves = self._moves(x, a[:1, :8], lookahead, probe)
         #: Whether the noise is all normal, and whether it is free of jumps.
-        self.exact = probe.exact
+        self.exact: bool = probe.exact
         centred = moves - moves.mean(axis=0)
         self.diffusive = bool(self.exact or (np.abs(centred) <= 7 * centred.std(axis=0) + 1e-12 * np.abs(x)).all())
-        few = min(2 * probe.used["normal"] + 2, 64)
-        # Exact moments need no averaging over states, and one pattern keeps them smooth from state to state.
-        self._few = MatchedNoise(few, seed, patterns=1) if self.exact else MatchedNoise(32, seed)
+        if self.exact:
+            few = min(2 * probe.used["normal"] + 2, 64)
+            # Exact moments need no averaging over states, and one pattern keeps them smooth from state to state.
+            self._few = MatchedNoise(few, seed, patterns=1)
+            self._many = MatchedNoise(max(few, 64 if problem.dimension <= 3 else 16), seed) if few > 2 else self._few
+        else:
+            self._few, self._many = MatchedNoise(32, seed), probe
         self.samples = self._few.samples
-        self._many = (
-            MatchedNoise(max(few, 64 if problem.dimension <= 3 else 16), seed)
-            if self.exact and few > 2
-            else self._few
-            if self.exact
-            else probe
-        )
 
     def local(self, x: Floats, a: Floats, noise: bool = True) -> Local:
         """The rate for a V that is quadratic near x, from the first two moments of the moves."""

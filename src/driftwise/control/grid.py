@@ -14,7 +14,7 @@ from scipy.sparse.linalg import splu
 from driftwise.bases.function import Function, interpolant
 from driftwise.control.dynamics import Local
 from driftwise.control.hamiltonian import Hamiltonian, Slopes
-from driftwise.control.mesh import Mesh, stretched_axes
+from driftwise.control.mesh import Mesh, extent, stretched_axes
 from driftwise.control.outcome import Outcome, value_scale
 from driftwise.maths.arrays import Floats
 from driftwise.report.progress import Progress
@@ -47,13 +47,7 @@ class GridSolver:
             # A kink moves between grids, so the very largest difference would overstate the error around it.
             error = max(np.quantile(np.abs(values - best.value(self.test)), 0.99) / value_scale(values), unsettled)
             best, coarse = better, fine
-        return Outcome(
-            best,
-            "newton, on a grid",
-            max(error, outside),
-            self.sweeps,
-            np.array([axis[[0, -1]] for axis in fine_axes]).T,
-        )
+        return Outcome(best, "newton, on a grid", max(error, outside), self.sweeps, extent(fine_axes))
 
     def _margins(self) -> tuple[Floats, Floats, float]:
         """Widen the grid until its edges no longer matter. Returns the margins, the value, and what is left of that."""
@@ -76,7 +70,7 @@ class GridSolver:
     def _edge_effects(self, mesh: Mesh, value: Function, local: Local) -> Floats:
         """(2, d): the share of the value that may be lost by turning the process back at each edge of the grid."""
         x, (low, high) = mesh.points, self.problem.state_range
-        solve, inside = self._system(mesh, local, 0)[0], ((x >= low) & (x <= high)).all(axis=1)
+        solve, inside = self._system(mesh, local, 0)[0], mesh.within(self.problem.state_range)
         effects = np.zeros((2, x.shape[1]))
         for side, i in np.ndindex(effects.shape):
             edge = np.flatnonzero(mesh.neighbours[side, :, i] == np.arange(len(x)))
@@ -105,11 +99,10 @@ class GridSolver:
 
     def _iterate(self, mesh: Mesh, values: Floats, enough: float, relax: bool = False) -> tuple[Floats, float, Local]:
         """Policy iteration. Returns the value at every node, the last relative change, and the policy's dynamics."""
-        best, (low, high) = None, self.problem.state_range
-        inside = ((mesh.points >= low) & (mesh.points <= high)).all(axis=1)
+        best, inside = None, mesh.within(self.problem.state_range)
         # Were the grid's edge to turn a push back for free, a policy could live off it, and never show the loss.
         region = self.hamiltonian.region
-        fenced = replace(self.hamiltonian, fence=np.where(region.periodic, [[-np.inf], [np.inf]], mesh.box))
+        fenced = replace(self.hamiltonian, fence=np.where(region.periodic, [[-np.inf], [np.inf]], extent(mesh.axes)))
         for count in range(_MAX_ITERATIONS):
             choice = fenced.choose(mesh.points, self._slopes(mesh, values), best, rounds=5)
             inertia = region.pace / 3.0**count if relax and count < 8 else 0.0

@@ -96,7 +96,7 @@ class Hamiltonian:
         rate, limits = self.rate(x, slopes), self.dynamics.problem.action_limits(x)
         best = best_action(rate, limits, start, rounds if self.dynamics.exact else 2)[0]
         if not self.temperature:
-            return Choice(best, best, Local(*(part[0] for part in self.dynamics.local(x, best[None]))))
+            return Choice(best, best, self.dynamics.local(x, best[None]).only())
         actions, weights = action_nodes(rate, limits, best, self.temperature)
         rates = rate(actions)
         soft, shares = soft_maximum(rates, weights, self.temperature)

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from driftwise.control.dynamics import covariance_roots
 from driftwise.control.problem import Diffusion
 from driftwise.control.regression import Regression
 from driftwise.data.trajectories import Trajectories
 from driftwise.evaluation.action_effects import action_terms
+from driftwise.evaluation.exploration import EXPLORE
 from driftwise.evaluation.summary import summarise
 from driftwise.evaluation.support import Support, survey
 from driftwise.evaluation.windows import Rule
@@ -46,9 +48,8 @@ def learn_problems(data: Trajectories, beta: float) -> list[LearnedDiffusion]:
     assert data.actions is not None
     rows, amounts = data.sample_rows(_SAMPLE_ROWS), data.reward_kind == "amount"
     x, a = data.states[rows].astype(float), data.actions[rows].astype(float)
-    policy = replace(blank, products=blank.products[blank.products[:, 0] == 0]).fitted(data, rule, lambda x, a, *_: a)[
-        0
-    ]
+    without_actions = replace(blank, products=blank.products[blank.products[:, 0] == 0])
+    policy = without_actions.fitted(data, rule, lambda x, a, *_: a)[0]
     band = np.quantile(a - policy(x, a), [_TAIL, 1 - _TAIL], axis=0)
 
     steps = np.diff(data.times[np.minimum(rows[:, None] + [0, 1], len(data) - 1)]).astype(float)
@@ -87,9 +88,9 @@ def _prepared(data: Trajectories, beta: float) -> tuple[Rule, Support, Support, 
     if summary.terminals:
         raise ValueError("solve cannot learn from a log where episodes end in terminal rows; state it as a Diffusion")
     states = survey(data, summary.domain)
-    found = action_terms(data, beta, states)
+    found = action_terms(data, beta, states, f"{EXPLORE}.")
     if isinstance(found, str):
-        raise ValueError(found.replace(", or give a known drift= and policy=", ""))
+        raise ValueError(found)
     actions, state_space, action_space = found
     for what, domain in (("a state", states.domain), ("an action", actions.domain)):
         if len(domain.informative()) < len(domain.names):
@@ -107,7 +108,6 @@ def _root(fit: Regression) -> Model:
             return np.sqrt(fit(x, a)[:, first == second].clip(0))
         covariance = np.zeros((*x.shape, x.shape[1]))
         covariance[:, first, second] = fit(x, a)
-        variances, directions = np.linalg.eigh(covariance)
-        return directions * np.sqrt(variances.clip(0))[:, None]
+        return covariance_roots(covariance)
 
     return volatility

@@ -32,6 +32,11 @@ def stretched_axes(problem: Problem, margins: Floats, level: int) -> list[Floats
     ]
 
 
+def extent(axes: Sequence[Floats]) -> Floats:
+    """The low and high ends of a grid, shape (2, d)."""
+    return np.array([axis[[0, -1]] for axis in axes]).T
+
+
 @dataclass(frozen=True)
 class Mesh:
     """Live nodes, and for each side (down, up), node and state: the neighbour and the distance to it.
@@ -75,9 +80,9 @@ class Mesh:
             neighbours[side, :, column], distances[side, :, column] = found, gaps
         return cls(axes, numbers, live, np.concatenate(payoffs), neighbours, distances)
 
-    @property
-    def box(self) -> Floats:
-        return np.array([axis[[0, -1]] for axis in self.axes]).T
+    def within(self, box: Floats) -> Flags:
+        """Which live nodes lie in `box`."""
+        return ((self.points >= box[0]) & (self.points <= box[1])).all(axis=1)
 
     def corners(self, i: int, j: int) -> tuple[Ints, Floats]:
         """Nodes (4, n) and weights whose sum is ∂²V/∂xᵢ∂xⱼ. It is taken as zero beside the terminal region."""

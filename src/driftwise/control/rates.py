@@ -12,7 +12,6 @@ from driftwise.bases.function import Function, interpolant
 from driftwise.bases.space import Space
 from driftwise.bases.storage import pack_space, unpack_space
 from driftwise.control.collocation import least_squares
-from driftwise.control.dynamics import Local
 from driftwise.control.hamiltonian import Hamiltonian, barred, into_walls
 from driftwise.control.maximise import Rate
 from driftwise.maths.arrays import Floats
@@ -36,17 +35,15 @@ class ModelRates:
 
     def advantage(self, x: Floats, a: Floats) -> Floats:
         dynamics = self.hamiltonian.dynamics
-        local = Local(*(part[0] for part in dynamics.local(x, a[None])))
+        local = dynamics.local(x, a[None]).only()
         points, weights = dynamics.stencil(x, a, local, self.hamiltonian.region.pace)
         return local.reward + weights @ self.function.value(points.reshape(-1, x.shape[1])).reshape(len(weights), -1)
 
     def fitted(self, box: Floats) -> "FittedRates":
         """A copy for the states in `box`."""
-        dynamics, (d, k) = (
-            self.hamiltonian.dynamics,
-            (box.shape[1], self.hamiltonian.dynamics.problem.action_range.shape[1]),
-        )
-        problem, rng = dynamics.problem, np.random.default_rng(0)
+        dynamics, rng = self.hamiltonian.dynamics, np.random.default_rng(0)
+        problem = dynamics.problem
+        d, k = problem.dimension, problem.action_range.shape[1]
         # Actions crowd towards their limits, where a rate such as log(a) bends most.
         units = (1 - np.cos(np.pi * np.linspace(0.02, 0.98, _ACTION_NODES.get(k, 2) + 28 * (d == 1)))) / 2
         degree = min(int(self.function.space.axes[0].size if self.function.space.axes else 0) + 2, 20)

@@ -132,6 +132,11 @@ def sweep(
     return [work(share(0)), *(other.result() for other in others)]
 
 
+def added_up(parts: Sequence[tuple[Array, ...]]) -> list[Array]:
+    """The totals of what the threads of a pass returned, entry by entry."""
+    return [sum(entry[1:], entry[0]) for entry in zip(*parts, strict=True)]
+
+
 def in_threads(function: Callable[[Any], Total], items: Sequence[Any]) -> list[Total]:
     """`function` of each item, for work that releases the interpreter lock."""
     return list(_pool(os.getpid()).map(function, items))

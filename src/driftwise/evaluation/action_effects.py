@@ -17,9 +17,9 @@ from driftwise.bases.dense import multiply_rows
 from driftwise.bases.space import Space
 from driftwise.bases.storage import pack_space, unpack_space
 from driftwise.data.checks import default_names
-from driftwise.data.chunks import Chunk, single_threaded_blas, sweep
+from driftwise.data.chunks import Chunk, added_up, single_threaded_blas, sweep
 from driftwise.data.trajectories import Trajectories
-from driftwise.evaluation.exploration import unexplored
+from driftwise.evaluation.exploration import EXPLORE, unexplored
 from driftwise.evaluation.origin import Origin
 from driftwise.evaluation.scores import residuals
 from driftwise.evaluation.spaces import effect_axes, effect_terms, joined
@@ -113,7 +113,7 @@ def learn_effects(origin: Origin, beta: float, surface: Surface, states: Support
     """The fitted effects, or the reason why the log cannot give them."""
     data = origin.data
     with single_threaded_blas():
-        found = action_terms(data, beta, states)
+        found = action_terms(data, beta, states, f"{EXPLORE}, or give a known drift= and policy=.")
         if isinstance(found, str):
             return found
         parts, state_space = (surface, states, *found), found[1]
@@ -125,14 +125,14 @@ def learn_effects(origin: Origin, beta: float, surface: Surface, states: Support
     return ActionEffects(*parts, products[kept], coefficients[kept])
 
 
-def action_terms(data: Trajectories, beta: float, states: Support) -> tuple[Support, Space, Space] | str:
+def action_terms(data: Trajectories, beta: float, states: Support, remedy: str) -> tuple[Support, Space, Space] | str:
     """The actions' support, and functions of the state and of the action; or why the log cannot tell their effects."""
     actions = _survey_actions(data, beta)
     columns, state_space = states.domain.informative(), Space.constant()
     if columns:
         base, groups = effect_terms(states, columns)
         state_space = joined(base, groups if len(columns) <= _FEW_STATES else [])
-    refusal = unexplored(data, state_space, actions.domain)
+    refusal = unexplored(data, state_space, actions.domain, remedy)
     if refusal:
         return refusal
     axes = effect_axes(actions, actions.domain.informative(), _ACTION_MODES)
@@ -168,8 +168,8 @@ def _regression_sums(data: Trajectories, rule: Rule, effects: ActionEffects, pro
             noise += values @ values.T
         return gram, noise
 
-    grams, noises = zip(*sweep(data, work, rows=_BATCH, at_most=int(_WORK / size**2)), strict=True)
-    return np.sum(grams, axis=0), np.sum(noises, axis=0)
+    gram, noise = added_up(sweep(data, work, rows=_BATCH, at_most=int(_WORK / size**2)))
+    return gram, noise
 
 
 def _fit(gram: Floats, noise: Floats, centring: int) -> Floats:

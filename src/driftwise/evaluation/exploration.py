@@ -12,15 +12,15 @@ _RECENT = 8
 _BANDS = 40
 #: At least this share of an action's variance must be its own.
 _LEAST_SHARE = 0.004
-_REMEDY = "Log some exploration (random changes to the action), or give a known drift= and policy=."
+EXPLORE = "Log some exploration (random changes to the action)"
 
 
-def unexplored(data: Trajectories, state_space: Space, actions: Domain) -> str | None:
-    """Why the log cannot identify the advantage, or None if it can."""
+def unexplored(data: Trajectories, state_space: Space, actions: Domain, remedy: str) -> str | None:
+    """Why the log cannot identify the advantage, and the caller's `remedy`; or None if it can."""
     assert data.actions is not None
     columns = [column for column in range(len(actions.names)) if actions.high[column] > actions.low[column]]
     if not columns:
-        return f"the log cannot identify the advantage: its action never changes. {_REMEDY}"
+        return f"the log cannot identify the advantage: its action never changes. {remedy}"
     rows = data.sample_rows(_SAMPLE_ROWS)
     x, a = data.states[rows].astype(float), data.actions[rows].astype(float)
     known, same = [np.ones((len(rows), 1)), x], rows >= 0
@@ -39,7 +39,7 @@ def unexplored(data: Trajectories, state_space: Space, actions: Domain) -> str |
         if share < _LEAST_SHARE:
             return (
                 f"the log cannot identify the advantage: given the state and the recent rows, action {column} hardly "
-                f"varies ({share:.2%} of its variance), as under a deterministic controller. {_REMEDY}"
+                f"varies ({share:.2%} of its variance), as under a deterministic controller. {remedy}"
             )
     return None
 

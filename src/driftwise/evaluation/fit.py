@@ -1,7 +1,6 @@
 """`Fit`: the result of `evaluate`."""
 
 import os
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +11,7 @@ from driftwise.bases.storage import pack_space, unpack_space
 from driftwise.data import container
 from driftwise.data.checks import points
 from driftwise.data.doubts import warn
-from driftwise.evaluation.advantage import LoggedAdvantage, known_advantage
+from driftwise.evaluation.advantage import LoggedAdvantage, Model, known_advantage
 from driftwise.evaluation.diagnostics import Diagnostics
 from driftwise.evaluation.origin import Origin
 from driftwise.evaluation.support import Support
@@ -23,8 +22,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from driftwise.evaluation.backtest import Backtest
-
-Model = Callable[..., Any] | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)

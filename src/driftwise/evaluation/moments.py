@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 
 from driftwise.bases.layout import Layout
 from driftwise.bases.space import Space
-from driftwise.data.chunks import Chunk, sweep
+from driftwise.data.chunks import Chunk, added_up, sweep
 from driftwise.data.trajectories import Trajectories
 from driftwise.evaluation.windows import Rule, cut_windows
 from driftwise.maths.arrays import Array, Floats
@@ -42,7 +42,7 @@ def gather_moments(data: Trajectories, layout: Layout, rule: Rule, at_most: int 
         return matrix, vector[0], totals
 
     parts = sweep(data, work, rows=layout.batch_rows, at_most=at_most, workers=layout.workers)
-    matrix, vector, (count, horizon, gain) = (sum(part[1:], part[0]) for part in zip(*parts, strict=True))
+    matrix, vector, (count, horizon, gain) = added_up(parts)
     if not horizon > 0:
         raise ValueError(
             f"order {rule.order} needs runs of at least {rule.order} rows over which time passes, "

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftwise.bases.layout import Layout
-from driftwise.data.chunks import Chunk, sweep
+from driftwise.data.chunks import Chunk, added_up, sweep
 from driftwise.data.trajectories import Trajectories
 from driftwise.evaluation.windows import Rule, cut_windows, has_past
 from driftwise.maths.arrays import Array, Flags, Floats, Ints
@@ -16,8 +16,8 @@ from driftwise.maths.compiled import kernel
 #: and then against earlier residuals. If the state is Markov and exact, none of them can predict it.
 PROBE_ROWS = (1, 4, 16)
 _PROBES = len(PROBE_ROWS) + 1
-_SUMS = ("windows", "horizon", "gain", "residual", "residual2", "value2", "value_residual", "value_fall")
-#: The sums kept per block, with V measured from its mean: Σ1, Σ(1 − discount), Σgain, Σδ, Σδ², ΣV², ΣVδ and
+_SUMS = ("windows", "horizon", "gain", "residual2", "value2", "value_residual", "value_fall")
+#: The sums kept per block, with V measured from its mean: Σ1, Σ(1 − discount), Σgain, Σδ², ΣV², ΣVδ and
 #: ΣV(V − discount·V′); for each probe p, Σδp and Σp²; and Σδδ′ over pairs of windows that touch.
 TALLIES = np.dtype(
     [*[(name, float) for name in _SUMS], ("probes", float, _PROBES), ("probes2", float, _PROBES), ("overlap", float)]
@@ -117,7 +117,7 @@ def gather_scores(
         return sums, tallies, noise
 
     parts = sweep(data, work, rows=layout.batch_rows, at_most=at_most, workers=layout.workers)
-    sums, tallies, noise = (sum(part[1:], part[0]) for part in zip(*parts, strict=True))
+    sums, tallies, noise = added_up(parts)
     tallies = tallies.view(TALLIES)[:, 0]
     if model:
         noise = layout.square(noise) * max(1, 1 + 2 * tallies["overlap"].sum() / (tallies["residual2"].sum() + 1e-300))
@@ -178,18 +178,17 @@ def _tally(
     for piece in range(len(blocks)):
         start, stop = edges[piece], edges[piece + 1]
         v, e, s, d, g = value[start:], residual[start:], span[start:], discount[start:], gain[start:]
-        windows = horizon = earned = first = second = square = moment = fall = overlap = 0.0
+        windows = horizon = earned = second = square = moment = fall = overlap = 0.0
         for k in range(stop - start):
             live = 1.0 if s[k] else 0.0
             windows += live
             horizon += live - d[k]
             earned += g[k]
-            first += e[k]
             second += e[k] * e[k]
             square += live * (v[k] - centre) ** 2
             moment += (v[k] - centre) * e[k]
             fall += (v[k] - centre) * (g[k] - e[k] - centre * (live - d[k]))
-        for i, result in enumerate((windows, horizon, earned, first, second, square, moment, fall)):
+        for i, result in enumerate((windows, horizon, earned, second, square, moment, fall)):
             out[blocks[piece], i] += result
         for ahead in range(1, order):
             later = residual[start + ahead :]
