@@ -4,7 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from driftwise import envs as envs
     from driftwise import problems
+    from driftwise.agents.agent import Agent
+    from driftwise.agents.settings import CTSAC, CTTD3
+    from driftwise.agents.train import train
     from driftwise.bases.families import Features, Fourier, Polynomial, Spline
     from driftwise.control.outcome import ConvergenceError
     from driftwise.control.problem import Diffusion, Simulator
@@ -21,6 +25,9 @@ if TYPE_CHECKING:
     from driftwise.simulation import rollout
 
 __all__ = [
+    "CTSAC",
+    "CTTD3",
+    "Agent",
     "ConvergenceError",
     "Diffusion",
     "DriftwiseWarning",
@@ -40,10 +47,14 @@ __all__ = [
     "read",
     "rollout",
     "solve",
+    "train",
 ]
 
 # Names are imported on first use, so that the command line starts at once.
 _HOMES = {
+    "Agent": "agents.agent",
+    "CTSAC": "agents.settings",
+    "CTTD3": "agents.settings",
     "ConvergenceError": "control.outcome",
     "Diffusion": "control.problem",
     "DriftwiseWarning": "data.doubts",
@@ -62,12 +73,13 @@ _HOMES = {
     "read": "data.reading",
     "rollout": "simulation",
     "solve": "control.solve",
+    "train": "agents.train",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name == "problems":
-        return import_module("driftwise.problems")
+    if name in ("envs", "problems"):
+        return import_module(f"driftwise.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'driftwise' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"driftwise.{_HOMES[name]}"), name)

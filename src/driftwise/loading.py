@@ -1,26 +1,33 @@
 """`load`: open what `save` wrote."""
 
 import os
+from typing import TYPE_CHECKING
 
-from driftwise.bases.families import Basis
-from driftwise.bases.storage import own_features
-from driftwise.control.solution import Solution
+import driftwise
 from driftwise.data import container
-from driftwise.evaluation.fit import Fit
 
-#: For each kind of file: its class, and the entry that holds its value function.
-_KINDS: dict[str, tuple[type[Fit] | type[Solution], str]] = {
-    "fit": (Fit, "surface"),
-    "solution": (Solution, "function"),
-}
+if TYPE_CHECKING:
+    from driftwise.bases.families import Basis
+
+#: For each kind of file that has a basis: its class, and the entry that holds its value function.
+_KINDS = {"fit": ("Fit", "surface"), "solution": ("Solution", "function")}
 
 
-def load(path: str | os.PathLike[str], *, basis: Basis | None = None) -> Fit | Solution:
+def load(
+    path: str | os.PathLike[str], *, basis: "Basis | None" = None
+) -> "driftwise.Fit | driftwise.Solution | driftwise.Agent":
     """Open a saved result. No code is run. One that used `Features` needs the same `basis` again."""
     kind, content = container.read(path)
+    if kind == "checkpoint":
+        raise ValueError(f"{path} is a checkpoint, which train resumes from. Load the agent.dw beside it")
+    if kind == "agent":  # An agent needs NumPy alone, so the bases and their kernels are not imported.
+        with container.reporting_damage(path):
+            return driftwise.Agent.unpack(content)
+    from driftwise.bases.storage import own_features
+
     with container.reporting_damage(path):
-        result, entry = _KINDS[kind]
+        name, entry = _KINDS[kind]
         needed = sum(axis["kind"] == "features" for axis in content[entry]["space"]["axes"])
-    features = own_features(needed, basis)
+    result, features = getattr(driftwise, name), own_features(needed, basis)
     with container.reporting_damage(path):
         return result.unpack(content, features)

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 import driftwise
+from driftwise.cli import agents
 from driftwise.cli.options import (
     At,
     BasisText,
@@ -22,6 +23,7 @@ from driftwise.cli.options import (
     reads_log,
 )
 from driftwise.cli.output import collecting_doubts, print_json, print_text, printable, write_outputs
+from driftwise.data.extras import MissingExtraError
 
 app = typer.Typer(
     help="Reinforcement learning in continuous time, on the clock that the data really has.",
@@ -113,6 +115,10 @@ def solve(
     print_text([f"{len(data):,} rows kept and {data.dropped:,} dropped.", *best.diagnostics.facts()], columns, doubts)
 
 
+app.command()(agents.train)
+app.command()(agents.score)
+
+
 @app.command()
 def compare(
     first: Annotated[Path, typer.Argument(help="A fit from evaluate --save.")],
@@ -159,5 +165,5 @@ def main() -> None:
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         app()
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, MissingExtraError) as error:
         sys.exit(printable(f"Error: {error}"))

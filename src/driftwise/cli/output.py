@@ -29,7 +29,9 @@ def collecting_doubts() -> Iterator[list[str]]:
         yield doubts
 
 
-def write_outputs(result: "driftwise.Fit | driftwise.Solution", report: Path | None, save: Path | None) -> None:
+def write_outputs(
+    result: "driftwise.Fit | driftwise.Solution | driftwise.Agent", report: Path | None, save: Path | None
+) -> None:
     if save:
         result.save(save)
     if report:
@@ -53,7 +55,7 @@ def print_text(lines: Sequence[str], columns: Sequence[tuple[str, Any]] = (), do
         cells = [
             [
                 textwrap.shorten(name, 40, placeholder="...") if " " in name else name,
-                *(f"{value:.5g}" for value in values),
+                *(f"{value:,}" if isinstance(value, int) else f"{value:.5g}" for value in values),
             ]
             for name, values in columns
         ]

@@ -1,6 +1,7 @@
 """A time column as numbers in the user's unit."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -84,21 +85,22 @@ def _refuse_dates_as_numbers(stamps: pl.Series, name: str) -> None:
 
 def to_times(
     stamps: pl.Series, unit: str | None, zone: str | None, episodes: Array | None, place: Place
-) -> tuple[Array, Callable[[], Array]]:
-    """Times in `unit`, NaN where missing, and a function that gives the local calendar in that unit.
+) -> tuple[Array, Any, Callable[[], Array]]:
+    """Times in `unit`, NaN where missing; what they count from; and a function that gives the local calendar in that unit.
 
     Dates count from the earliest one. So do numbers with more digits than a float can hold.
     """
     if stamps.null_count() == len(stamps):
-        return np.full(len(stamps), np.nan), lambda: np.full(len(stamps), np.nan)
+        return np.full(len(stamps), np.nan), 0, lambda: np.full(len(stamps), np.nan)
     if not stamps.dtype.is_temporal():
         floats = stamps.cast(pl.Float64)
         if stamps.dtype.is_decimal():
             if not stamps.has_nulls() and (stamps == stamps.floor()).all():
-                return stamps.cast(pl.Int64).to_numpy(), floats.to_numpy
+                return stamps.cast(pl.Int64).to_numpy(), 0, floats.to_numpy
             if (floats.cast(pl.String).cast(stamps.dtype) != stamps).any():
-                return (stamps - stamps.floor().min()).cast(pl.Float64).to_numpy(), floats.to_numpy
-        return floats.to_numpy(), floats.to_numpy
+                origin = stamps.floor().min()
+                return (stamps - origin).cast(pl.Float64).to_numpy(), origin, floats.to_numpy
+        return floats.to_numpy(), 0, floats.to_numpy
     assert isinstance(stamps.dtype, pl.Datetime | pl.Duration)
     per_second = _TICKS_PER_SECOND[stamps.dtype.time_unit]
     per_unit = float(per_second * SECONDS[unit_for_dates(unit)])
@@ -112,7 +114,7 @@ def to_times(
         return (stamps.dt.replace_time_zone(None).to_physical() - _MONDAY * per_second).to_numpy() / per_unit
 
     ticks = stamps.to_physical()
-    return (ticks - ticks.min()).to_numpy() / per_unit, calendar
+    return (ticks - ticks.min()).to_numpy() / per_unit, stamps.min(), calendar
 
 
 def _refuse_midnight_without_dates(stamps: pl.Series, episodes: Array | None, place: Place) -> None:

@@ -1,5 +1,6 @@
 """The saved-file format: an uncompressed zip of NumPy arrays with a JSON header. It holds no pickle."""
 
+import glob
 import json
 import os
 import uuid
@@ -21,7 +22,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir() or target.is_dir():
         raise ValueError(f"cannot write {path}: give a file name in a folder that exists")
-    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    draft = target.with_name(f"{_draft_prefix(target)}{uuid.uuid4().hex}.part")
     try:
         with draft.open("xb") as file:
             if target.exists():
@@ -32,6 +33,16 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def remove_drafts(path: Path) -> None:
+    """Delete what a process that was killed while writing `path` left behind."""
+    for draft in path.parent.glob(f"{glob.escape(_draft_prefix(path))}*.part"):
+        draft.unlink()
+
+
+def _draft_prefix(path: Path) -> str:
+    return f".{path.name[:32]}."
 
 
 def write(path: str | os.PathLike[str], kind: str, content: dict[str, Any]) -> None:

@@ -42,19 +42,19 @@ def read(
     `time_unit`. `time_format`, `decimal`, `sheet` and `encoding` settle what a file leaves ambiguous.
     Rows with a missing value are dropped, and counted in the result's `dropped`.
     """
-    states, actions = _listed(state), _listed(action)
+    states, actions = listed(state), listed(action)
     if not states:
         raise ValueError("state must name at least one column")
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ','; got {decimal!r}")
     request = Request(str(time), [str(reward), *states, *actions], episode, terminal, time_format, decimal)
-    wanted = [request.time, *request.formulas, *_listed(episode), *_listed(terminal)]
+    wanted = [request.time, *request.formulas, *listed(episode), *listed(terminal)]
 
     rows, names, place, skipped = gather_columns(open_tables(source, wanted, sheet, encoding), request)
     formulas = [Formula.bind(text, names) for text in request.formulas]
     episodes = None if episode is None else _labels(rows["episode"], episode)
     ends = None if terminal is None else rows["terminal"].to_numpy()
-    times, calendar = to_times(rows["time"], time_unit, time_zone, episodes, place)
+    times, origin, calendar = to_times(rows["time"], time_unit, time_zone, episodes, place)
     serial = rows["time"].dtype.is_numeric() and "dat" in request.time.lower() and ((times > 1e4) & (times < 8e4)).all()
     if serial and time_unit not in (None, "day"):
         warn(f"Column {time!r} holds plain numbers, taken as {time_unit}s. A spreadsheet's date numbers count days.")
@@ -83,11 +83,11 @@ def read(
         time_unit=time_unit,
         state_names=states,
     )
-    data.dropped += skipped
+    data.dropped, data.time_origin = data.dropped + skipped, origin
     return data
 
 
-def _listed(names: str | Sequence[str] | None) -> list[str]:
+def listed(names: str | Sequence[str] | None) -> list[str]:
     if names is None:
         return []
     return [str(names)] if isinstance(names, str | int) else [str(name) for name in names]

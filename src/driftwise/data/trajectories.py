@@ -58,6 +58,8 @@ class Trajectories:
         names = getattr(states, "columns", None) if state_names is None else state_names
         self.state_names = column_names(names, self.states.shape[1])
         self.dropped = 0
+        #: For a log from `read`, the date or number that `times` count from.
+        self.time_origin: Any = 0
         found = self._runs_if_clean() or self._repair()
         #: The first row of each unbroken run, and where that row falls when episodes are sorted by label.
         self.run_starts, self.run_positions = found

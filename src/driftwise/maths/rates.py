@@ -4,16 +4,20 @@ import math
 from typing import Any
 
 
+def richardson_weights(near: Any, far: Any) -> tuple[Any, Any]:
+    """Weights on f(near) and f(far) that give f′(0) exactly, for any quadratic f with f(0) = 0."""
+    return far / (near * (far - near)), -near / (far * (far - near))
+
+
 def horizon_weights(beta: float, lookahead: float, richardson: bool) -> list[tuple[float, float]]:
     """Pairs (t, w), the first with t = 0, such that q = r + Σ w · E V(Xₜ).
 
     Plain, with bias O(u):         qᵘ = r + (exp(−βu) E V(Xᵤ) − V(x)) / u
     Richardson, with bias O(u²):   2 q^(u/2) − qᵘ
     """
-    u, whole = lookahead, math.exp(-beta * lookahead)
-    if richardson:
-        return [(0.0, -3 / u), (u / 2, 4 * math.sqrt(whole) / u), (u, -whole / u)]
-    return [(0.0, -1 / u), (u, whole / u)]
+    u = lookahead
+    later = list(zip((u / 2, u), richardson_weights(u / 2, u), strict=True)) if richardson else [(u, 1 / u)]
+    return [(0.0, -sum(w for _, w in later)), *((t, w * math.exp(-beta * t)) for t, w in later)]
 
 
 def soft_maximum(rates: Any, weights: Any, temperature: float) -> tuple[Any, Any]:
@@ -23,3 +27,8 @@ def soft_maximum(rates: Any, weights: Any, temperature: float) -> tuple[Any, Any
     terms = weights * xp.exp(xp.minimum(rates - top, 0.0) / temperature)
     total = xp.sum(terms, axis=0)
     return top + temperature * xp.log(total), terms / total
+
+
+def step_discount(beta: float, start: float, length: float) -> float:
+    """The mean of exp(−βt) over a step. With it, a reward rate of 1 is worth exactly 1/β on any clock."""
+    return -math.exp(-beta * start) * math.expm1(-beta * length) / (beta * length)

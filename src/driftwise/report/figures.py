@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 from driftwise.maths.arrays import Array, Flags, Floats
 
@@ -102,6 +103,19 @@ def panels_figure(nodes: Floats, names: Sequence[str], panels: Mapping[str, Floa
             colours = {"cmap": "viridis" if place == 1 else "coolwarm", "vmin": middle - reach, "vmax": middle + reach}
             figure.colorbar(axes.pcolormesh(*nodes, values.reshape(nodes.shape[1], -1), **colours), label=label)
             _label(axes, names[0], names[1])
+    return figure
+
+
+def curves_figure(x: Array, name: str, curves: Mapping[str, Floats], marked: Flags, mark: str) -> Picture:
+    """One panel per curve, side by side, with some points singled out."""
+    figure = Picture(figsize=(10 if len(curves) < 3 else 12, 3.4), layout="constrained")
+    for place, (label, values) in enumerate(curves.items(), 1):
+        axes = figure.add_subplot(1, len(curves), place)
+        axes.plot(x, values, color=_BLUE, marker=".")
+        axes.plot(x[marked], values[marked], "o", color=_ORANGE, label=mark if place == 1 else None)
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        _label(axes, name, label)
+    figure.legend(frameon=False, loc="outside upper right")
     return figure
 
 

@@ -1,28 +1,43 @@
 """A line on the terminal that shows what a long job is doing."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-
-Progress = Callable[[str], None]
+from typing import Any, Protocol
 
 _QUIET_SECONDS = 2.0
 
 
+class Progress(Protocol):
+    def __call__(self, stage: str, share: float | None = None, /) -> None:
+        """Name the stage, and the share of the job that is done if that is known."""
+
+
 @contextmanager
 def progress_line(job: str) -> Iterator[Progress]:
-    """A function to call with each new stage. Nothing shows until the job proves slow, or without a terminal."""
-    start, line = time.monotonic(), None
+    """A function to call as work goes on. Nothing shows until the job proves slow, or without a terminal."""
+    start = time.monotonic()
+    bar: Any = None
     with ExitStack() as stack:
 
-        def show(stage: str) -> None:
-            nonlocal line
+        def show(stage: str, share: float | None = None) -> None:
+            nonlocal bar
             seconds = time.monotonic() - start
             if seconds > _QUIET_SECONDS:
-                if line is None:
-                    from rich.console import Console
-
-                    line = stack.enter_context(Console(stderr=True).status(job))
-                line.update(f"{job}: {stage} ({seconds:.0f} s)")
+                bar = bar or stack.enter_context(_bar())
+                bar.update(0, description=f"{job}: {stage} ({seconds:.0f} s)", completed=share, total=share and 1)
 
         yield show
+
+
+def _bar() -> Any:
+    from rich import console, progress
+
+    screen, text = console.Console(stderr=True), progress.TextColumn("{task.description}", markup=False)
+    shown = screen.is_terminal or screen.is_jupyter
+    columns = progress.BarColumn(20), progress.TaskProgressColumn(), text
+    bar = progress.Progress(
+        *columns, console=screen, transient=True, redirect_stdout=False, refresh_per_second=4, disable=not shown
+    )
+    bar.add_task("", total=None)
+    return bar

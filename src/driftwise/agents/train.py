@@ -1,0 +1,57 @@
+"""`train`: a deep agent for a Gymnasium environment, within a budget of steps or seconds."""
+
+import math
+import os
+import time
+from contextlib import ExitStack
+from typing import Any
+
+from driftwise.agents.agent import Agent
+from driftwise.agents.settings import CTSAC, CTTD3, chosen
+from driftwise.data.checks import positive_number, whole_number
+from driftwise.data.doubts import warn
+from driftwise.data.extras import requiring
+from driftwise.data.units import rate_per_unit
+from driftwise.report.progress import progress_line
+
+DEFAULT_STEPS = 200_000
+
+
+def train(
+    env: Any,
+    *,
+    discount_rate: float | str,
+    algorithm: str | CTSAC | CTTD3 = "ct-sac",
+    steps: int | None = None,
+    seconds: float | None = None,
+    seed: int = 0,
+    directory: str | os.PathLike[str] | None = None,
+) -> Agent:
+    """Train an agent, and return the latest one that has not fallen behind the best in evaluation.
+
+    Args:
+        env: a Gymnasium id, a function that makes an environment, or a `Diffusion` or `Simulator`. A step reports its
+            duration in `info["dt"]`, or the environment has a fixed `dt`. Rewards are amounts earned in the step.
+        discount_rate: β, per unit of the environment's time.
+        algorithm: "ct-sac", "ct-td3", or settings such as `CTSAC(target="richardson")`.
+        steps: the total of environment steps to explore for, evaluations apart. 200,000 if there is no other limit.
+        seconds: the total of wall time, compilation included. Training stops at the first limit that it reaches.
+        seed: the same seed and `steps` give the same agent on the same machine.
+        directory: where to keep a checkpoint, the agent and a CSV log. Calling again resumes from there.
+    """
+    began, settings, seed = time.monotonic(), chosen(algorithm), whole_number(seed, "seed", 0)
+    most_seconds = math.inf if seconds is None else positive_number(seconds, "seconds")
+    most_steps = math.inf if seconds else DEFAULT_STEPS
+    most_steps = most_steps if steps is None else whole_number(steps, "steps", 1)
+    with requiring("agents", "train"):
+        from driftwise.agents.session import Session
+        from driftwise.envs.checked import opened
+
+    with ExitStack() as stack:
+        envs = stack.enter_context(opened(env, settings.environments + settings.test_episodes))
+        beta = rate_per_unit(discount_rate, envs[0].time_unit)
+        session = Session(envs, settings, beta, seed, directory, began)
+        agent = session.finish(most_steps, most_seconds, stack.enter_context(progress_line("Training")))
+    for doubt in agent.diagnostics.warnings:
+        warn(doubt)
+    return agent

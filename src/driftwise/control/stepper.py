@@ -1,0 +1,48 @@
+"""Playing a problem forward, with its rewards, walls and terminal states."""
+
+import numpy as np
+
+from driftwise.control.dynamics import Lookahead
+from driftwise.control.problem import Problem
+from driftwise.control.region import choose_dynamics, pace_of
+from driftwise.maths.arrays import Flags, Floats
+
+
+def natural_step(problem: Problem, duration: float | None, seed: int) -> float:
+    """A twentieth of the problem's fastest time scale."""
+    return 0.05 / pace_of(choose_dynamics(problem, 1 / (duration or 1e3), None, None, seed), *problem.probes(seed))
+
+
+class Stepper:
+    def __init__(self, problem: Problem, step: float, seed: int) -> None:
+        self.problem, self.step = problem, step
+        self._gauge = Lookahead(problem, 0.0, step / 50, False, seed) if problem.walls else None
+
+    def __call__(self, x: Floats, a: Floats, rng: np.random.Generator) -> tuple[Floats, Floats, Floats, Flags]:
+        """The actions as they could be taken, the later states, the amounts earned, and which have stopped."""
+        problem = self.problem
+        a = a.clip(*problem.action_limits(x))
+        a = a if self._gauge is None else self._short_of_walls(self._gauge, x, a)
+        later = problem.advance(x, a, self.step, rng).clip(*problem.wall_range)
+        beyond = later + 1e-9 * (later - x)
+        ends, earned = problem.stopped(beyond), problem.rewards(x, a) * self.step
+        if not ends.all():
+            earned[~ends] = (earned[~ends] + problem.rewards(later[~ends], a[~ends]) * self.step) / 2
+        if ends.any():
+            later[ends] = problem.crossing(x[ends], beyond[ends])
+            earned[ends] += problem.payoffs(later[ends])
+        return a, later, earned, ends
+
+    def _short_of_walls(self, gauge: Lookahead, x: Floats, a: Floats) -> Floats:
+        """Move each action towards the one that best avoids a wall, just far enough to stop at it."""
+        problem = self.problem
+        low, high = problem.action_limits(x)
+        one = np.eye(a.shape[1], dtype=bool)[:, None]
+        options = np.concatenate([a[None], np.where(one, low, a), np.where(one, high, a)])
+        later = x + self.step * gauge.local(x, options).drift
+        side = np.sign(later[0] - later[0].clip(*problem.wall_range))
+        beyond = np.sum(side * (later - later[0].clip(*problem.wall_range)), axis=2)
+        best, rows = beyond.argmin(axis=0), np.arange(len(x))
+        relief = beyond[0] - beyond[best, rows]
+        share = np.where(relief > 1e-6 * beyond[0], beyond[0] / np.maximum(relief, 1e-300), 0).clip(0, 1)
+        return a + share[:, None] * (options[best, rows] - a)
