@@ -13,7 +13,7 @@ from timing import header, row
 VARIANTS = [name for name in ALGORITHMS if "paper" not in name]
 #: For each part: task, algorithm, the kind of budget, its sizes, and the number of seeds.
 PARTS = {
-    "cheetah": [("cheetah-run", "CT-SAC", "seconds", (60, 300), 3)],
+    "cheetah": [("cheetah-run", "CT-SAC", "seconds", (60, 180), 3)],
     "walker": [("walker-run", "CT-SAC", "seconds", (120, 600), 3)],
     "quadruped": [("quadruped-run", "CT-SAC", "seconds", (360,), 3)],
     "humanoid": [("humanoid-walk", "CT-SAC", "seconds", (900,), 1)],

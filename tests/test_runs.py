@@ -94,6 +94,13 @@ def test_a_killed_run_resumes_from_its_checkpoint(tmp_path):
     assert scored["total"] == dw.load(tmp_path / "agent.dw").score(Regulator, episodes=3).total.mean()
 
 
+def test_compiling_after_a_resume_does_not_shorten_the_evaluations(tmp_path):
+    arguments = ["train", SOURCE, "--discount-rate", "1", "--directory", tmp_path, "--json"]
+    first = json.loads(command(*arguments, "--steps", 2000).stdout)
+    later = json.loads(command(*arguments, "--seconds", first["seconds"] + 3).stdout)
+    assert later["history"][-1]["episode_steps"] == first["history"][-1]["episode_steps"]
+
+
 def test_seconds_bound_a_run_however_slow_the_environment():
     class Slow(Regulator):
         def step(self, action):

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from driftwise.control.solve import solve
     from driftwise.data.doubts import DriftwiseWarning
     from driftwise.data.reading import read
+    from driftwise.data.streaming.scan import scan
     from driftwise.data.trajectories import Trajectories
     from driftwise.evaluation.backtest import backtest
     from driftwise.evaluation.compare import compare
@@ -46,6 +47,7 @@ __all__ = [
     "problems",
     "read",
     "rollout",
+    "scan",
     "solve",
     "train",
 ]
@@ -72,6 +74,7 @@ _HOMES = {
     "load": "loading",
     "read": "data.reading",
     "rollout": "simulation",
+    "scan": "data.streaming.scan",
     "solve": "control.solve",
     "train": "agents.train",
 }

@@ -141,7 +141,10 @@ class Agent:
 
     @classmethod
     def unpack(cls, content: dict[str, Any]) -> Self:
-        parts: dict[str, Any] = {"scales": Scales(**content["scales"]), "diagnostics": Diagnostics(**content["diagnostics"])}
+        parts: dict[str, Any] = {
+            "scales": Scales(**content["scales"]),
+            "diagnostics": Diagnostics(**content["diagnostics"]),
+        }
         return cls(**(content | parts))
 
     def _inputs(self, x: Floats) -> Floats:

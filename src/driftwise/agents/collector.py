@@ -1,6 +1,8 @@
 """Exploring: each action is held over one or more steps, which make one transition."""
 
+import math
 from collections.abc import Callable, Sequence
+from time import perf_counter
 
 import numpy as np
 
@@ -19,11 +21,13 @@ class Collector:
         self.states = np.array([env.reset(int(rng.integers(2**31))) for env in envs])
         #: Over all steps so far: their number, and the sums of their lengths and of their squared lengths.
         self.steps, self.time, self.squares = 0, 0.0, 0.0
+        #: The wall time of a step, in the fastest round so far.
+        self.step_seconds = math.inf
 
     def round(self, actions: Floats, origin: Floats, hold: float, more: Callable[[], bool]) -> Floats:
         """One transition from each environment, for as long as `more` is true. Actions lie in [−1, 1]."""
         starts, real = self.states - origin, in_range(actions, self._envs[0].action_range)
-        rows = []
+        rows, steps, began = [], self.steps, perf_counter()
         for i, env in enumerate(self._envs):
             path, over = self._hold(env, real[i], hold)
             *end, last = path[-1]
@@ -35,6 +39,7 @@ class Collector:
             self.states[i] = env.reset() if over else last
             if not more():
                 break
+        self.step_seconds = min(self.step_seconds, (perf_counter() - began) / (self.steps - steps))
         return np.array(rows, np.float32)
 
     def _hold(self, env: Checked, action: Floats, hold: float) -> tuple[list[tuple[float, float, bool, Floats]], bool]:

@@ -58,11 +58,10 @@ class Session:
 
         try:
             while more() or not run.steps:
-                before, start = run.steps, time.monotonic()
                 run.advance(more)
                 if not self._limit:  # One evaluation may take a twentieth of the time, however slow the steps are.
-                    pace = (run.steps - before) / (time.monotonic() - start) / self._settings.test_episodes
-                    self._limit = int(max(min(_TEST_STEPS, steps, pace * seconds / 20), 1))
+                    affordable = seconds / 20 / (run.collector.step_seconds * self._settings.test_episodes)
+                    self._limit = int(max(min(_TEST_STEPS, steps, affordable), 1))
                 if run.steps >= max(judge.due, self._settings.warm_up) and more():
                     self._assess()
                 if self._elapsed() - self._saved_at > max(_CHECKPOINT_SECONDS, 50 * self._saving):

@@ -18,6 +18,7 @@ from driftwise.cli.options import (
     Order,
     Report,
     Save,
+    connected,
     parse_basis,
     parse_points,
     reads_log,
@@ -45,13 +46,21 @@ def evaluate(
     as_json: Json = False,
     report: Report = None,
     save: Save = None,
+    stream: Annotated[bool | None, typer.Option(help="Read a piece at a time.", show_default="if large")] = None,
+    scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler's address.", metavar="ADDRESS")] = None,
 ) -> None:
     """Estimate the value and its gradient from a log, with 95% intervals."""
+    from driftwise.data.trajectories import typical_states
+
     log.protect(report, save)
-    with collecting_doubts() as doubts:
-        data = log.read()
-        x = parse_points(at, data.state_names) if at else data.typical_states(_QUANTILES)
-        fit = driftwise.evaluate(data, discount_rate=discount_rate, basis=parse_basis(basis), order=order)
+    with collecting_doubts() as doubts, connected(scheduler) as client:
+        data = log.open(True if scheduler else stream)
+        asked = parse_points(at, data.state_names) if at else None
+        fit = driftwise.evaluate(
+            data, discount_rate=discount_rate, basis=parse_basis(basis), order=order, client=client
+        )
+        assert fit.origin is not None
+        x = typical_states(fit.origin.sample, _QUANTILES) if asked is None else asked
         value, gradient, (low, high) = fit.value(x), fit.gradient(x), fit.interval(x)
         slope_low, slope_high = fit.gradient_interval(x)
         write_outputs(fit, report, save)
@@ -99,10 +108,16 @@ def solve(
     save: Save = None,
 ) -> None:
     """Find the optimal policy and its value from a log whose actions vary."""
+    from driftwise.data.trajectories import typical_states
+
     log.protect(report, save)
     with collecting_doubts() as doubts:
         data = log.read()
-        x = parse_points(at, data.state_names) if at else data.typical_states(_QUANTILES)
+        x = (
+            parse_points(at, data.state_names)
+            if at
+            else typical_states(data.states[data.sample_rows(1 << 14)], _QUANTILES)
+        )
         best = driftwise.solve(data, discount_rate=discount_rate, temperature=temperature)
         value, gradient, action = best.value(x), best.gradient(x), best.act(x)
         write_outputs(best, report, save)

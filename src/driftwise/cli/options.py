@@ -2,7 +2,8 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,9 +11,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import driftwise
+from driftwise.data.extras import requiring
 
 if TYPE_CHECKING:
     from driftwise.bases.families import Basis
+    from driftwise.data.passes import Log as Rows
     from driftwise.maths.arrays import Floats
 
 DiscountRate = Annotated[str, Option(help="Per unit of time, or with its own unit: 0.08/year.", metavar="RATE")]
@@ -56,6 +59,17 @@ class Log:
         settings = asdict(self)
         return driftwise.read(settings.pop("file"), **settings)
 
+    def open(self, stream: bool | None) -> "Rows":
+        """Read the log, or scan it. By default, only large files are scanned."""
+        from driftwise.data.streaming.scan import is_large
+
+        settings = asdict(self)
+        return (
+            driftwise.scan(settings.pop("file"), **settings)
+            if stream or (stream is None and is_large(self.file))
+            else self.read()
+        )
+
     def protect(self, *outputs: Path | None) -> None:
         """Refuse to write over the log, or to write two results to one file."""
         paths = [path.expanduser().resolve() for path in (Path(self.file), *outputs) if path is not None]
@@ -76,6 +90,18 @@ def reads_log(command: Callable[..., None]) -> Callable[..., None]:
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wrapper
+
+
+@contextmanager
+def connected(scheduler: str | None) -> Iterator[Any]:
+    """A Dask client, if there is a scheduler."""
+    if scheduler is None:
+        yield None
+        return
+    with requiring("dask", "--scheduler"):
+        from distributed import Client
+    with Client(scheduler) as client:
+        yield client
 
 
 def parse_basis(text: str | None) -> "Basis | None":

@@ -7,7 +7,8 @@ import numpy as np
 
 from driftwise.bases.dense import multiply_rows
 from driftwise.bases.space import Space
-from driftwise.data.chunks import Chunk, sweep
+from driftwise.data.chunks import Chunk
+from driftwise.data.passes import sweep
 from driftwise.data.trajectories import Trajectories
 from driftwise.evaluation.action_effects import mode_degrees
 from driftwise.evaluation.windows import Rule, cut_windows
@@ -69,14 +70,13 @@ class Regression:
                         np.mean(y**2 / (np.mean(y**2, axis=1)[:, None] + 1e-300), axis=0) + 0.5
                     )
                     noise += loud @ loud.T / 1.5
-            return np.array(np.broadcast_arrays(*grams)), np.asarray(noise)
+            return np.stack(grams) if np.ndim(noise) else np.zeros(()), np.asarray(noise)
 
         size = len(self.products)
-        grams, noises = zip(*sweep(data, work, rows=_BATCH, at_most=int(_WORK / size**2)), strict=True)
-        halves = np.sum([gram for gram in grams if gram.ndim == 3], axis=0)
+        halves, loudness = sweep(data, work, rows=_BATCH, at_most=int(_WORK / size**2))
         gram = np.sum(halves, axis=0)
         scale = 1 / np.sqrt(np.where(np.diag(gram) > 0, np.diag(gram), 1))[:size]
-        square, noise = (matrix[:size, :size] * np.outer(scale, scale) for matrix in (gram, np.asarray(sum(noises))))
+        square, noise = (matrix[:size, :size] * np.outer(scale, scale) for matrix in (gram, loudness))
         rows = min(len(data), _WORK / size**2)
         chosen = [
             forward_selection(square, gram[t, :size] * scale, noise / rows, gram[t, t]) != 0

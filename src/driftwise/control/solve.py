@@ -20,8 +20,8 @@ from driftwise.control.region import choose_dynamics, explore
 from driftwise.control.solution import Solution, SolveDiagnostics
 from driftwise.control.spectral import Level, levels
 from driftwise.data.checks import positive_number, whole_number
-from driftwise.data.chunks import single_threaded_blas
 from driftwise.data.doubts import warn
+from driftwise.data.threads import single_threaded_blas
 from driftwise.data.trajectories import Trajectories
 from driftwise.data.units import rate_per_unit
 from driftwise.maths.arrays import Floats

@@ -1,25 +1,16 @@
-"""Passes over a log in chunks of rows, shared between threads."""
+"""A chunk of rows, with the context around it that a pass needs."""
 
-import os
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cache, cached_property
-from typing import Any, TypeVar
+from functools import cached_property
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from driftwise.data.trajectories import Trajectories
 from driftwise.maths.arrays import Array, Flags, Floats, Ints
 from driftwise.maths.compiled import frozen
 
-Total = TypeVar("Total")
-
-CHUNK_ROWS = 1 << 16
-#: Rows of context: before a chunk for instruments and residual tests, after it for the longest window.
-ROWS_BEFORE, ROWS_AFTER = 64, 8
+#: Rows of context: before a chunk for instruments and residual tests, after it for two of the longest windows.
+ROWS_BEFORE, ROWS_AFTER = 80, 12
 
 
 @dataclass(frozen=True)
@@ -33,6 +24,8 @@ class Chunk:
     low: int
     high: int
     own: slice
+    #: The rows in the whole log, of which `data` may be only a part.
+    total: int
 
     def __len__(self) -> int:
         return self.high - self.low
@@ -74,20 +67,42 @@ class Chunk:
         """The own rows of `values` that are not terminal."""
         return values[self.own] if self.data.terminal is None else frozen(values[self.own][~self.terminal[self.own]])
 
-    def blocks(self, count: int) -> tuple[Ints, Ints]:
-        """Cut the own rows where they pass between `count` equal blocks of the log, sorted by episode and time.
+    def blocks(self, count: int, rows: int, stride: int) -> tuple[Ints, Ints]:
+        """Cut the own rows where they pass between `count` equal blocks of the rows that a pass visits.
 
-        Returns the edges of the pieces, as rows of this chunk, and each piece's block.
+        It visits one stretch of `rows` in every `stride`, of the log sorted by episode and time. Returns the edges of
+        the pieces, as rows of this chunk, and each piece's block.
         """
-        starts, positions = self.data.run_starts[self._runs] - self.low, self.data.run_positions[self._runs]
-        ends = np.append(starts[1:], len(self))
-        size = -(-len(self.data) // count)
+        starts, ends, positions = self._run_bounds
+        periods, rest = divmod(self.total, rows * stride)
+        skipped = (positions + np.maximum(self.own.start - starts, 0)) // (rows * stride) * (rows * (stride - 1))
+        edges, blocks = self._cut(starts, ends, positions - skipped, -(-(periods * rows + min(rest, rows)) // count))
+        return edges, blocks.clip(0, count - 1)  # Only pieces of context, which are empty, fall outside.
+
+    def stretches(self, rows: int) -> tuple[Ints, Ints]:
+        """Like `blocks`, for stretches of `rows` of the whole log."""
+        return self._cut(*self._run_bounds, rows)
+
+    def _cut(self, starts: Ints, ends: Ints, positions: Ints, size: int) -> tuple[Ints, Ints]:
         first = (positions + np.maximum(-starts, 0)) // size
-        pieces = (positions + ends - starts - 1) // size - first + 1
-        run = np.repeat(np.arange(len(starts)), pieces)
-        block = first[run] + np.arange(len(run)) - (np.cumsum(pieces) - pieces)[run]
+        run, block = spread_out(first, (positions + ends - starts - 1) // size + 1)
         edges = np.append(starts[run] + np.maximum(block * size - positions[run], 0), len(self))
         return np.minimum(np.maximum(edges, self.own.start), self.own.stop), block
+
+    def sample(self, count: int) -> tuple[Ints, Ints]:
+        """The own live rows among `count` that are evenly spaced over the sorted log, and their numbers among those."""
+        (starts, ends, positions), count = self._run_bounds, min(count, self.total)
+        low, high = (positions + edge.clip(self.own.start, self.own.stop) - starts for edge in (starts, ends))
+        run, number = spread_out(-(-low * count // self.total), -(-high * count // self.total))
+        rows = number * self.total // count - positions[run] + starts[run]
+        live = slice(None) if self.data.terminal is None else ~self.terminal[rows]
+        return rows[live], number[live]
+
+    @cached_property
+    def _run_bounds(self) -> tuple[Ints, Ints, Ints]:
+        """The first row of each run, which may be before the chunk; its end within the chunk; and its position."""
+        starts = self.data.run_starts[self._runs] - self.low
+        return starts, np.append(starts[1:], len(self)), self.data.run_positions[self._runs]
 
     @cached_property
     def _runs(self) -> slice:
@@ -104,64 +119,8 @@ class Chunk:
         return frozen(part[np.maximum.accumulate(live)])
 
 
-def sweep(
-    data: Trajectories,
-    work: Callable[[Iterator[Chunk]], Total],
-    *,
-    rows: int = CHUNK_ROWS,
-    at_most: int | None = None,
-    workers: int = 16,
-) -> list[Total]:
-    """One pass: each thread runs `work` on its share of the chunks. The caller adds up what they return.
-
-    With `at_most`, only evenly spaced chunks that hold about that many rows are visited.
-    """
-    n = len(data)
-    count = -(-n // rows)
-    threads = min(count, workers, _cores())
-    size = -(-n // (-(-count // threads) * threads))  # Equal shares for the threads.
-    firsts = range(0, n, size * (1 if at_most is None else max(1, n // at_most)))
-
-    def share(thread: int) -> Iterator[Chunk]:
-        for first in firsts[thread::threads]:
-            low, last = max(first - ROWS_BEFORE, 0), min(first + size, n)
-            yield Chunk(data, low, min(last + ROWS_AFTER, n), slice(first - low, last - low))
-
-    pool = _pool(os.getpid())
-    others = [pool.submit(work, share(thread)) for thread in range(1, min(threads, len(firsts)))]
-    return [work(share(0)), *(other.result() for other in others)]
-
-
-def added_up(parts: Sequence[tuple[Array, ...]]) -> list[Array]:
-    """The totals of what the threads of a pass returned, entry by entry."""
-    return [sum(entry[1:], entry[0]) for entry in zip(*parts, strict=True)]
-
-
-def in_threads(function: Callable[[Any], Total], items: Sequence[Any]) -> list[Total]:
-    """`function` of each item, for work that releases the interpreter lock."""
-    return list(_pool(os.getpid()).map(function, items))
-
-
-def single_threaded_blas() -> AbstractContextManager[Any]:
-    """Stop BLAS from starting threads of its own, which would fight a pass for the cores."""
-    return _libraries().limit(limits=1, user_api="blas")
-
-
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-@cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One pool per process id, because threads do not survive a fork."""
-    # Freeing one large block makes glibc keep smaller ones for reuse. Otherwise every chunk's scratch arrays
-    # go back to the system and are faulted in again, which can double the time of a pass.
-    np.empty(1 << 21)
-    return ThreadPoolExecutor(_cores(), thread_name_prefix="driftwise")
-
-
-def _cores() -> int:
-    import numba
-
-    return int(numba.config.NUMBA_NUM_THREADS)
+def spread_out(lows: Ints, highs: Ints) -> tuple[Ints, Ints]:
+    """Every whole number in some half-open ranges, after the number of the range that it is in."""
+    sizes = highs - lows
+    which = np.repeat(np.arange(len(sizes)), sizes)
+    return which, np.arange(len(which)) + (highs - np.cumsum(sizes))[which]

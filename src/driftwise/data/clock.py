@@ -1,6 +1,7 @@
 """A time column as numbers in the user's unit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -41,19 +42,14 @@ def parse_stamps(
         dated = ~sample.str.contains(_NUMBER_LIKE) | sample.str.contains(r"\d-\d|^\d\d?\. ?\d\d?\.")
         if not epoch and 2 * dated.sum() > len(sample):
             return parse_dates(text_cells(cells), name, place, None)
-    stamps = pl.Series(numbers()).fill_nan(None)
-    largest = np.nanmax(np.abs(stamps.to_numpy()), initial=0)
-    if 1e6 < largest < 9e18 and not cells.dtype.is_float():
-        exact = (text_cells(cells) if is_text(cells) else cells).cast(pl.Decimal(38, 12), strict=False)
-        if (
-            exact.null_count() == stamps.null_count()
-            and (exact.cast(pl.Float64) / stamps).is_between(0.999, 1.001).all()
-        ):
-            stamps = exact
+    stamps = _exact_numbers(cells, numbers)
     if epoch:
+        largest = _largest(stamps)
         scale = 10**9 // _TICKS_PER_SECOND[str(time_format).removeprefix("epoch-")]
         if largest * scale > 9e18:
             raise ValueError(f"column {name!r} reaches {largest:.3g}, which is too large for {time_format}")
+        if stamps.dtype.is_integer():
+            return (stamps * scale).cast(pl.Datetime("ns", "UTC"))
         whole = stamps.floor()
         ticks = whole.cast(pl.Int64) * scale + ((stamps - whole) * scale).round().cast(pl.Int64)
         return ticks.cast(pl.Datetime("ns", "UTC"))
@@ -61,7 +57,35 @@ def parse_stamps(
     return stamps
 
 
+def _largest(stamps: pl.Series) -> float:
+    return max(abs(float(end or 0)) for end in (stamps.min(), stamps.max()))  # type: ignore[arg-type]
+
+
+def _exact_numbers(cells: pl.Series, numbers: Callable[[], Floats]) -> pl.Series:
+    """Floats; or integers or decimals, where the cells are large enough for a float to lose their last digits."""
+    if cells.dtype.is_integer() and 1e6 < _largest(cells) < 9e18:
+        return cells.cast(pl.Int64)
+    floats = numbers()
+    stamps = pl.Series(floats, nan_to_null=bool(np.isnan(floats.sum())))
+    if cells.dtype.is_float() or not 1e6 < np.nanmax(np.abs(floats), initial=0) < 9e18:
+        return stamps
+    exact = (text_cells(cells) if is_text(cells) else cells).cast(pl.Decimal(38, 12), strict=False)
+    alike = (
+        exact.null_count() == stamps.null_count() and (exact.cast(pl.Float64) / stamps).is_between(0.999, 1.001).all()
+    )
+    return exact if alike else stamps
+
+
 def _refuse_dates_as_numbers(stamps: pl.Series, name: str) -> None:
+    """The first rows nearly always settle it."""
+    if all(_date_pattern(part) for part in (stamps.drop_nulls().head(200), stamps)):
+        raise ValueError(
+            f"column {name!r} holds numbers such as {int(stamps.drop_nulls()[0])} that all spell dates. Give "
+            f"time_format (--time-format): {_date_pattern(stamps)!r} if they are dates, or 'epoch-s' if seconds"
+        )
+
+
+def _date_pattern(stamps: pl.Series) -> str | None:
     values = stamps.drop_nulls().cast(pl.Float64)
     if (
         values.is_empty()
@@ -69,52 +93,79 @@ def _refuse_dates_as_numbers(stamps: pl.Series, name: str) -> None:
         or not values.is_between(1e6, 1e14).all()
         or (values != values.floor()).any()
     ):
-        return
+        return None
     digits = values.cast(pl.Int64).cast(pl.String).str.zfill(8)
     for pattern in _DATE_NUMBERS.get(len(digits[0]), []):
         try:
-            years = parse_dates(digits, name, str, pattern).dt.year()
+            years = parse_dates(digits, "", str, pattern).dt.year()
         except ValueError:
             continue
         if years.is_between(1800, 2200).all():
-            raise ValueError(
-                f"column {name!r} holds numbers such as {digits[0]} that all spell dates. Give time_format "
-                f"(--time-format): {pattern!r} if they are dates, or 'epoch-s' if they count seconds"
-            )
+            return pattern
+    return None
 
 
-def to_times(
-    stamps: pl.Series, unit: str | None, zone: str | None, episodes: Array | None, place: Place
-) -> tuple[Array, Any, Callable[[], Array]]:
-    """Times in `unit`, NaN where missing; what they count from; and a function that gives the local calendar in that unit.
+def zoned(stamps: pl.Series, zone: str | None, episodes: Array | None, place: Place) -> pl.Series:
+    """Dates in the user's zone, if there is one."""
+    if not isinstance(stamps.dtype, pl.Datetime):
+        return stamps
+    _refuse_midnight_without_dates(stamps, episodes, place)
+    return stamps if zone is None else _localised(stamps, zone, episodes, place)
 
-    Dates count from the earliest one. So do numbers with more digits than a float can hold.
-    """
-    if stamps.null_count() == len(stamps):
-        return np.full(len(stamps), np.nan), 0, lambda: np.full(len(stamps), np.nan)
-    if not stamps.dtype.is_temporal():
-        floats = stamps.cast(pl.Float64)
-        if stamps.dtype.is_decimal():
-            if not stamps.has_nulls() and (stamps == stamps.floor()).all():
-                return stamps.cast(pl.Int64).to_numpy(), 0, floats.to_numpy
-            if (floats.cast(pl.String).cast(stamps.dtype) != stamps).any():
-                origin = stamps.floor().min()
-                return (stamps - origin).cast(pl.Float64).to_numpy(), origin, floats.to_numpy
-        return floats.to_numpy(), 0, floats.to_numpy
-    assert isinstance(stamps.dtype, pl.Datetime | pl.Duration)
-    per_second = _TICKS_PER_SECOND[stamps.dtype.time_unit]
-    per_unit = float(per_second * SECONDS[unit_for_dates(unit)])
-    if isinstance(stamps.dtype, pl.Datetime):
-        _refuse_midnight_without_dates(stamps, episodes, place)
-        stamps = stamps if zone is None else _localised(stamps, zone, episodes, place)
 
-    def calendar() -> Array:
+@dataclass(frozen=True)
+class Clock:
+    """How stamps become times. Dates count from the earliest one. So do numbers with more digits than a float holds."""
+
+    #: One stamp, of the type that they all take.
+    earliest: pl.Series
+    #: Whether the stamps are all whole numbers, and whether floats hold them exactly.
+    whole: bool
+    fits: bool
+
+    @classmethod
+    def of(cls, stamps: pl.Series) -> "Clock":
+        earliest, whole, fits = stamps.to_frame().min().to_series(), False, True
+        if stamps.dtype.is_integer():
+            whole, fits = not stamps.has_nulls(), stamps.is_between(-(2**53), 2**53).all()
+        elif stamps.dtype.is_decimal():
+            whole = not stamps.has_nulls() and (stamps == stamps.floor()).all()
+            fits = (stamps.cast(pl.Float64).cast(pl.String).cast(stamps.dtype) == stamps).all()
+        return cls(earliest, bool(whole), bool(fits))
+
+    @classmethod
+    def shared(cls, clocks: Sequence["Clock"]) -> "Clock":
+        """The clock that all their stamps would have together."""
+        earliest = pl.concat([clock.earliest.to_frame() for clock in clocks], how="vertical_relaxed").min().to_series()
+        return cls(earliest, all(clock.whole for clock in clocks), all(clock.fits for clock in clocks))
+
+    @property
+    def origin(self) -> Any:
+        """The date or number that times count from."""
+        if self.earliest.dtype.is_temporal():
+            return self.earliest[0]
+        return 0 if self.whole or self.fits or self.earliest.dtype.is_float() else self.earliest.floor()[0]
+
+    def times(self, stamps: pl.Series, unit: str | None) -> Array:
+        """In `unit`, with NaN where missing."""
+        stamps = stamps.cast(self.earliest.dtype)
+        if stamps.dtype.is_temporal():
+            return (stamps.to_physical() - self.earliest.to_physical()).to_numpy() / self._ticks(unit)
+        return (stamps - self.origin if self.origin else stamps).cast(pl.Int64 if self.whole else pl.Float64).to_numpy()
+
+    def calendar(self, stamps: pl.Series, unit: str | None) -> Array:
+        """The local clock, in `unit`."""
+        stamps = stamps.cast(self.earliest.dtype)
+        if not stamps.dtype.is_temporal():
+            return stamps.cast(pl.Float64).to_numpy()
         if stamps.dtype == pl.Duration:
-            return stamps.to_physical().to_numpy() / per_unit
-        return (stamps.dt.replace_time_zone(None).to_physical() - _MONDAY * per_second).to_numpy() / per_unit
+            return stamps.to_physical().to_numpy() / self._ticks(unit)
+        local = stamps.dt.replace_time_zone(None).to_physical()
+        return (local - _MONDAY * int(self._ticks("second"))).to_numpy() / self._ticks(unit)
 
-    ticks = stamps.to_physical()
-    return (ticks - ticks.min()).to_numpy() / per_unit, stamps.min(), calendar
+    def _ticks(self, unit: str | None) -> float:
+        assert isinstance(self.earliest.dtype, pl.Datetime | pl.Duration)
+        return float(_TICKS_PER_SECOND[self.earliest.dtype.time_unit] * SECONDS[unit_for_dates(unit)])
 
 
 def _refuse_midnight_without_dates(stamps: pl.Series, episodes: Array | None, place: Place) -> None:

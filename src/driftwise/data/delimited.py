@@ -6,7 +6,10 @@ import gzip
 import io
 import lzma
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -17,60 +20,116 @@ import polars as pl
 from driftwise.data.numerals import decimal_mark
 from driftwise.data.table import HEADER_SEARCH_ROWS, Table, clean_header, find_header, first_row
 
+OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+HEAD_SIZE = 1 << 22
+
 _SEPARATORS = ",;\t| "
-_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
-_HEAD_CHARACTERS = 1 << 22
+_WHOLE, _REAL = re.compile(r"-?\d{1,19}|"), re.compile(r"-?\d*\.?\d*([eE][+-]?\d+)?")
 
 
-def open_delimited(path: Path, wanted: Sequence[str], encoding: str | None) -> Table:
-    """Read a text table. The separator and the header row are those that reveal the wanted columns."""
-    with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
-        encodings = [encoding] if encoding else _ENCODINGS
-        matches = charset_normalizer.from_bytes(file.read(), cp_isolation=encodings, threshold=10)
-    # A table of numbers has too few words to judge by, so any Unicode reading beats the Western one.
-    decoded = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
-    if decoded is None:
-        raise ValueError(f"{path} is not text in {encoding or 'a usual encoding'}; give encoding (--encoding)")
-    text = str(decoded).rstrip("\x1a")
-    if not text or text.isspace():
-        raise ValueError(f"{path} is empty")
-    if "\r" in text:
-        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+@dataclass(frozen=True)
+class Layout:
+    """What the top of a file shows. The separator and the header row are those that reveal the wanted columns."""
 
-    head = text[:_HEAD_CHARACTERS].split("\n", HEADER_SEARCH_ROWS + 50)[: HEADER_SEARCH_ROWS + 50]
-    readings = {separator: [_split(line, separator) for line in head] for separator in _SEPARATORS}
-    found = {separator: find_header(rows, wanted) for separator, rows in readings.items()}
-    # Spaces also occur inside names, so they separate only where that finds more of the wanted ones.
-    separator = max(found, key=lambda s: (found[s][0][0], s != " " and len(readings[s][found[s][1]]) > 1, found[s][0]))
-    top = found[separator][1]
-    while head[top].count('"') % 2 and top and sum(line.count('"') for line in head[:top]) % 2:
-        top -= 1  # A quoted name holds a line break.
-    records = csv.reader((_unmarked(line, separator) + "\n" for line in head[top:]), **_dialect(separator))
-    header = clean_header(next(records))
-    skipped = top + records.line_num
-    body = text[sum(len(line) + 1 for line in head[:skipped]) :]
+    separator: str
+    header: list[str]
+    #: The lines down to the end of the header.
+    skipped: int
+    decimal: str | None
+    #: The columns that begin with plain numbers, and their types.
+    types: dict[int, Any]
 
-    def place(row: int) -> str:
-        return f"line {skipped + row + 1} of {path.name}"
+    @classmethod
+    def of(cls, text: str, wanted: Sequence[str], path: Path) -> "Layout":
+        if not text or text.isspace():
+            raise ValueError(f"{path} is empty")
+        head = text[:HEAD_SIZE].split("\n", HEADER_SEARCH_ROWS + 50)[: HEADER_SEARCH_ROWS + 50]
+        present = [separator for separator in _SEPARATORS if any(separator in line for line in head)]
+        readings = {
+            separator: [_split(line, separator) for line in head] for separator in dict.fromkeys([",", *present])
+        }
+        found = {separator: find_header(rows, wanted) for separator, rows in readings.items()}
+        # Spaces also occur inside names, so they separate only where that finds more of the wanted ones.
+        separator = max(
+            found, key=lambda s: (found[s][0][0], s != " " and len(readings[s][found[s][1]]) > 1, found[s][0])
+        )
+        top = found[separator][1]
+        while head[top].count('"') % 2 and top and sum(line.count('"') for line in head[:top]) % 2:
+            top -= 1  # A quoted name holds a line break.
+        records = csv.reader((_unmarked(line, separator) + "\n" for line in head[top:]), **_dialect(separator))
+        header = clean_header(next(records))
+        body = readings[separator][top + records.line_num :]
+        sample = pl.Series([cell for row in body for cell in row], dtype=pl.String)
+        plain = separator != ";" and not sample.str.contains(r"\d,\d").any()
+        decimal = decimal_mark(sample) or ("." if plain else None)
+        types = {
+            column: dtype
+            for pattern, dtype in ((_REAL, pl.Float64), (_WHOLE, pl.Int64))
+            for column in range(len(header) if decimal == "." else 0)
+            if all(pattern.fullmatch(row[column]) for row in body if len(row) > column)
+        }
+        return cls(separator, header, top + records.line_num, decimal, types)
 
-    def load(columns: Sequence[int]) -> list[pl.Series]:
-        *cells, lead, surplus = _columns(body, separator, [*columns, 0, len(header)])
+    def body(self, text: str) -> str:
+        """What follows the header."""
+        start = 0
+        for _ in range(self.skipped):
+            start = text.find("\n", start) + 1 or len(text)
+        return text[start:]
+
+    def table(self, body: str, path: Path, lines_before: Callable[[], int]) -> Table:
+        """Some whole lines of the file."""
+
+        def place(row: int) -> str:
+            return f"line {lines_before() + row + 1} of {path.name}"
+
+        def load(columns: Sequence[int], reals: Collection[int], time: int | None) -> list[pl.Series]:
+            self._refuse_short_end(body, path)
+            types = {column: pl.Float64 for column in reals if column in self.types}
+            types |= {time: self.types[time]} if time in self.types else {}
+            *cells, surplus = _columns(body, self.separator, [*columns, len(self.header)], types, time)
+            if surplus.null_count() < len(surplus):
+                self._refuse_surplus(surplus, _columns(body, self.separator, [0], {}, None)[0], place)
+            return cells
+
+        return Table(path.name, self.header, load, place, lambda: self.decimal)
+
+    def _refuse_surplus(self, surplus: pl.Series, lead: pl.Series, place: Callable[[int], str]) -> None:
         row = first_row((surplus.str.strip_chars() != "") & ~lead.fill_null("").str.contains(r"^\s*#"))
         # A footnote may hold any number of separators. It starts with a word, and no data follows it.
         if row is not None and (re.match(r"\W*\d", lead[row] or "") or lead.slice(row + 1).str.contains(r"\d").any()):
             raise ValueError(
-                f"{place(row)} has more fields than the {len(header)} of the header. "
-                f"Name every column, and quote values that contain {separator!r}"
+                f"{place(row)} has more fields than the {len(self.header)} of the header. "
+                f"Name every column, and quote values that contain {self.separator!r}"
             )
-        return cells
 
-    def decimal() -> str | None:
-        sample = pl.Series([cell for row in readings[separator][skipped:] for cell in row], dtype=pl.String)
-        plain = separator != ";" and not sample.str.contains(r"\d,\d").any()
-        return decimal_mark(sample) or ("." if plain else None)
+    def _refuse_short_end(self, body: str, path: Path) -> None:
+        *earlier, last = body[-(1 << 16) :].rsplit("\n", 9)
+        fields = [len(_split(line, self.separator)) for line in earlier[-8:] or [self.separator.join(self.header)]]
+        if re.match(r"\W*\d", last) and len(_split(last, self.separator)) < min(len(self.header), *fields):
+            raise ValueError(
+                f"{path} seems cut short: it stops within a row, at {last[:80]!r}. Mend or remove that row"
+            )
 
-    return Table(path.name, header, load, place, decimal)
+
+def open_delimited(path: Path, wanted: Sequence[str], encoding: str | None) -> Table:
+    """Read a whole text table."""
+    with OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+        text = decoded(file.read(), encoding, path)
+    layout = Layout.of(text, wanted, path)
+    return layout.table(layout.body(text), path, lambda: layout.skipped)
+
+
+def decoded(content: bytes, encoding: str | None, path: Path) -> str:
+    """Text whose lines end in one way."""
+    matches = charset_normalizer.from_bytes(content, cp_isolation=[encoding] if encoding else _ENCODINGS, threshold=10)
+    # A table of numbers has too few words to judge by, so any Unicode reading beats the Western one.
+    best = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
+    if best is None:
+        raise ValueError(f"{path} is not text in {encoding or 'a usual encoding'}; give encoding (--encoding)")
+    text = str(best).rstrip("\x1a")
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def _dialect(separator: str) -> dict[str, Any]:
@@ -87,26 +146,38 @@ def _split(line: str, separator: str) -> list[str]:
     return next(csv.reader([_unmarked(line[: csv.field_size_limit()], separator)], **_dialect(separator)), [])
 
 
-def _columns(body: str, separator: str, columns: Sequence[int]) -> list[pl.Series]:
-    """Some columns of the body, as text. Fields past the end of a row are null."""
+def _columns(
+    body: str, separator: str, columns: Sequence[int], types: dict[int, Any], time: int | None
+) -> list[pl.Series]:
+    """Some columns of the body: of these `types` if their cells allow, or else as text. Absent fields are null."""
     if separator != " " and not ('"' in body and re.search(f'[^{separator}\n"]"[^{separator}\n"]', body)):
-        names = [f"column_{column}" for column in range(max(columns) + 1)]
-        try:
-            frame = pl.scan_csv(
-                body.encode(),
-                has_header=False,
-                separator=separator,
-                schema=dict.fromkeys(names, pl.String),
-                truncate_ragged_lines=True,
-                missing_columns="insert",
-                extra_columns="ignore",
-                raise_if_empty=False,
-            ).select(pl.col(names[column]).alias(str(i)) for i, column in enumerate(columns))
-            return frame.collect().get_columns()
-        except pl.exceptions.ComputeError:
-            pass  # Polars is strict about quotes, where spreadsheets and the csv module are not.
+        parse = partial(_parsed, body.encode(), separator, columns)
+        if types:
+            with suppress(pl.exceptions.ComputeError):
+                cells = parse(types)
+                stamps = cells[columns.index(time)] if time in types else pl.Series([0])
+                # A row without a time may be a note, and a large real stamp has digits that a float would lose.
+                if not stamps.has_nulls() and (stamps.dtype.is_integer() or stamps.is_between(-1e6, 1e6).all()):
+                    return cells
+                return parse({column: dtype for column, dtype in types.items() if column != time})
+        with suppress(pl.exceptions.ComputeError):  # Polars is strict about quotes, where spreadsheets are not.
+            return parse({})
     rows = [[row[c] if c < len(row) else None for c in columns] for row in _records(body, separator)]
     return pl.DataFrame(rows, {str(i): pl.String for i in range(len(columns))}, orient="row").get_columns()
+
+
+def _parsed(body: bytes, separator: str, columns: Sequence[int], types: dict[int, Any]) -> list[pl.Series]:
+    frame = pl.scan_csv(
+        body,
+        has_header=False,
+        separator=separator,
+        schema={f"column_{column}": types.get(column, pl.String) for column in range(max(columns) + 1)},
+        truncate_ragged_lines=True,
+        missing_columns="insert",
+        extra_columns="ignore",
+        raise_if_empty=False,
+    )
+    return frame.select(pl.col(f"column_{c}").alias(str(i)) for i, c in enumerate(columns)).collect().get_columns()
 
 
 def _records(body: str, separator: str) -> Iterator[list[str]]:

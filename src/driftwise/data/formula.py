@@ -103,6 +103,8 @@ class Formula:
     text: str
     columns: frozenset[int]
     _step: Step
+    #: The functions that it calls.
+    calls: frozenset[str] = frozenset()
 
     @classmethod
     def bind(cls, text: str, header: Sequence[str]) -> "Formula":
@@ -124,7 +126,12 @@ class Formula:
             return cls(text, frozenset([column]), lambda values, _: values[column])
         except ValueError as error:
             raise ValueError(str(error) if mentions(text) == [text] else f"in {text[:200]!r}: {error}") from None
-        return cls(text, frozenset(used), step)
+        called = [node.func.id for node in ast.walk(tree) if isinstance(node, ast.Call)]  # type: ignore[attr-defined]
+        return cls(text, frozenset(used), step, frozenset(names[int(alias[1:])].lower() for alias in called))
+
+    @property
+    def looks_back(self) -> bool:
+        return bool(self.calls & {"lag", "ewma"})
 
     def __call__(self, values: Mapping[int, Floats], history: History) -> Floats:
         with np.errstate(all="ignore"):

@@ -109,6 +109,8 @@ def _truth(text: pl.Series) -> pl.Series:
 
 def parse_flags(cells: pl.Series, name: str, place: Place) -> Flags:
     """A column of true and false, or 1 and 0. An empty cell is false."""
+    if cells.dtype == pl.Boolean:
+        return cells.fill_null(False).to_numpy()
     text = text_cells(cells)
     number = text.str.replace(",", ".").cast(pl.Float64, strict=False)
     flags = _truth(text).fill_null(number.replace_strict({0.0: False, 1.0: True}, default=None))

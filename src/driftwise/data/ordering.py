@@ -1,5 +1,6 @@
 """Putting rows in order: by episode, then by time."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,46 +24,55 @@ def label_ranks(labels: Array) -> Ints:
     if labels.dtype.kind == "O":
         labels = np.array(labels.tolist())
         labels = labels.astype(str) if labels.dtype.kind == "O" else labels
-    return np.unique(labels, return_inverse=True)[1]
+    return np.unique(labels).searchsorted(labels)
 
 
-def arrange(times: Array, episodes: Array | None, terminal: Flags | None, placed: Flags) -> tuple[Ints, Ints]:
-    """The order of the rows, and the episode number of each row in that order.
+def arrange(
+    times: Array, episodes: Array | None, terminal: Flags | None, placed: Flags, place: Callable[[int], str]
+) -> tuple[Ints | slice, Ints]:
+    """The order of the rows, and the first row of each episode in that order.
 
     Rows that are not `placed` lack a time or an episode. They stay beside their neighbour in the input,
     so that a break in the recording falls where they were.
     """
-    rows = np.arange(len(times))
     if not placed.any():
-        return rows, np.zeros_like(rows)
-    neighbour = np.maximum.accumulate(np.where(placed, rows, np.argmax(placed)))
-    times = times[neighbour]
-    if episodes is None:
-        number = _episodes_from_restarts(times, terminal)
-    else:
-        labelled = ~is_absent(episodes)
-        number = label_ranks(episodes[np.where(labelled, rows, neighbour)])
+        return slice(None), np.zeros(1, np.int64)
+    if not placed.all():
+        rows = np.arange(len(times))
+        neighbour = np.maximum.accumulate(np.where(placed, rows, np.argmax(placed)))
+        times = times[neighbour]
+        episodes = None if episodes is None else episodes[np.where(is_absent(episodes), neighbour, rows)]
+    back = np.flatnonzero(times[1:] < times[:-1]) + 1
+    if episodes is None and (not len(back) or (terminal is not None and terminal[back - 1].all())):
+        return slice(None), np.append(0, back)  # A clock that goes back only after terminal rows marks out episodes.
+    changes = (
+        np.zeros(1, np.int64) if episodes is None else np.append(0, np.flatnonzero(episodes[1:] != episodes[:-1]) + 1)
+    )
+    ranks = changes if episodes is None else label_ranks(episodes[changes])
+    if (ranks[1:] > ranks[:-1]).all() and np.isin(back, changes).all():
+        return slice(None), changes
+    # Small integers are sorted by radix.
+    number = np.repeat(ranks.astype(np.min_scalar_type(ranks.max())), np.diff(changes, append=len(times)))
     order = np.argsort(number, kind="stable")
-    same = np.diff(number[order]) == 0
-    before, after = times[order[:-1]], times[order[1:]]
-    backward, forward = np.count_nonzero(same & (after < before)), np.count_nonzero(same & (after > before))
+    grouped, moments = number[order], times[order]
+    same = grouped[1:] == grouped[:-1]
+    backward = np.count_nonzero(same & (moments[1:] < moments[:-1]))
     if backward:
-        if backward > forward:  # Newest first, so tied rows are too.
-            rows = rows[::-1]
+        newest_first = backward > np.count_nonzero(same & (moments[1:] > moments[:-1]))
+        rows = np.arange(len(times))[:: -1 if newest_first else 1]  # Then tied rows are newest first too.
         order = rows[np.lexsort((times[rows], number[rows]))]
-        _refuse_overlaps(times, number, rows, order, named=episodes is not None)
-    return order, number[order]
+        _refuse_overlaps(times, number, rows, order, place, named=episodes is not None)
+    return order, np.append(0, np.flatnonzero(~same) + 1)
 
 
-def _episodes_from_restarts(times: Array, terminal: Flags | None) -> Ints:
-    """Without labels, a clock that goes back only after terminal rows marks out episodes."""
-    restarts = times[1:] < times[:-1]
-    if terminal is None or not terminal[:-1][restarts].all():
-        return np.zeros(len(times), np.int64)
-    return np.concatenate([[0], np.cumsum(restarts)])
+def breaking(kept: Flags, terminal: Flags | None, held: bool) -> Flags:
+    """The dropped rows that break a recording. Across one, an amount or a `held` action is unknown; so is an end."""
+    return ~kept & (True if held else False if terminal is None else terminal)
 
 
-def _refuse_overlaps(times: Array, number: Ints, rows: Ints, order: Ints, named: bool) -> None:
+def _refuse_overlaps(
+    times: Array, number: Ints, rows: Ints, order: Ints, place: Callable[[int], str], named: bool
+) -> None:
     """Refuse several recordings of the same stretch of time, which sorting would weave into one false path."""
     rows = rows[np.argsort(number[rows], kind="stable")]
     restarts = (times[rows[1:]] < times[rows[:-1]]) & (np.diff(number[rows]) == 0)
@@ -73,6 +83,6 @@ def _refuse_overlaps(times: Array, number: Ints, rows: Ints, order: Ints, named:
     if restarts.any() and restarts.mean() < 0.2 and woven > max(len(rows) / 4, 4 * restarts.sum()):
         remedy = "give each its own episode label" if named else "name the episode column (--episode)"
         raise ValueError(
-            f"the time starts again at data row {rows[np.argmax(restarts) + 1] + 1} and covers the same stretch "
+            f"the time starts again at {place(int(rows[np.argmax(restarts) + 1]))} and covers the same stretch "
             f"twice. If these are separate recordings, {remedy}; if they are one, sort the rows by time"
         )

@@ -17,7 +17,8 @@ from driftwise.data.delimited import open_delimited
 from driftwise.data.numerals import decimal_mark
 from driftwise.data.table import HEADER_SEARCH_ROWS, Table, clean_header, find_header
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+PARQUET = (".parquet", ".pq", ".parq")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 def open_tables(source: Any, wanted: Sequence[str], sheet: str | None, encoding: str | None) -> Iterator[Table]:
@@ -25,21 +26,26 @@ def open_tables(source: Any, wanted: Sequence[str], sheet: str | None, encoding:
     if not isinstance(source, str | os.PathLike):
         yield _open_frame(source)
         return
-    name = os.path.expanduser(source)
-    paths = [name] if os.path.exists(name) else sorted(glob.glob(name, recursive=True))
-    if not paths:
-        raise ValueError(f"there is no file {name}")
-    for path in map(Path, paths):
-        if path.is_dir():
-            raise ValueError(f"{path} is a folder; give a file, or a pattern such as '{path / '*.csv'}'")
+    for path in find_files(source):
         with reporting_unreadable(path):
-            if path.suffix.lower() in (".parquet", ".pq", ".parq"):
-                table = _open_lazy(pl.scan_parquet(path, glob=False), path.name)
-            elif path.suffix.lower() in _WORKBOOKS:
+            if path.suffix.lower() in PARQUET:
+                table = open_lazy(pl.scan_parquet(path, glob=False), path.name)
+            elif path.suffix.lower() in WORKBOOKS:
                 table = _open_workbook(path, wanted, sheet)
             else:
                 table = open_delimited(path, wanted, encoding)
         yield table
+
+
+def find_files(source: str | os.PathLike[str]) -> list[Path]:
+    """The file, or those that match a pattern, in the order of their names."""
+    name = os.path.expanduser(source)
+    paths = list(map(Path, [name] if os.path.exists(name) else sorted(glob.glob(name, recursive=True))))
+    if not paths:
+        raise ValueError(f"there is no file {name}")
+    for path in filter(Path.is_dir, paths):
+        raise ValueError(f"{path} is a folder; give a file, or a pattern such as '{path / '*.csv'}'")
+    return paths
 
 
 @contextmanager
@@ -52,28 +58,29 @@ def reporting_unreadable(name: object) -> Iterator[None]:
         raise ValueError(f"cannot read {name}: {str(error).splitlines()[0]}") from error
 
 
-def _open_lazy(frame: pl.LazyFrame, name: str = "the table") -> Table:
+def open_lazy(frame: pl.LazyFrame, name: str = "the table", first: int = 0) -> Table:
+    """`first` is the number of rows before these."""
     names = frame.collect_schema().names()
 
-    def load(columns: Sequence[int]) -> list[pl.Series]:
+    def load(columns: Sequence[int], *_: Any) -> list[pl.Series]:
         return frame.select(pl.nth(column) for column in columns).collect().get_columns()
 
-    return Table(name, clean_header(names), load, lambda row: f"row {row + 1} of {name}", lambda: ".")
+    return Table(name, clean_header(names), load, lambda row: f"row {first + row + 1} of {name}", lambda: ".")
 
 
 def _open_frame(source: Any) -> Table:
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
-        return _open_lazy(source.lazy())
+        return open_lazy(source.lazy())
     if hasattr(source, "iloc") and hasattr(source, "columns"):
         frame = source.reset_index(drop=set(source.index.names) <= set(source.columns), allow_duplicates=True)
 
-        def load(columns: Sequence[int]) -> list[pl.Series]:
+        def load(columns: Sequence[int], *_: Any) -> list[pl.Series]:
             return [_from_pandas(frame.iloc[:, column]) for column in columns]
 
         return Table("the table", clean_header(list(frame.columns)), load, lambda row: f"row {row + 1}", lambda: ".")
     if hasattr(source, "__arrow_c_stream__") or isinstance(source, dict):
         with reporting_unreadable("the table"):
-            return _open_lazy(pl.DataFrame(source).lazy())
+            return open_lazy(pl.DataFrame(source).lazy())
     raise ValueError(f"source must be a path, or a pandas, Polars or Arrow table; got {type(source).__name__}")
 
 
@@ -108,7 +115,7 @@ def _open_workbook(path: Path, wanted: Sequence[str], sheet: str | None) -> Tabl
     top = found[name][1]
     body, offset = grids[name][top + 1 :], (sheets[name].start or (0, 0))[0] + top + 2
 
-    def load(columns: Sequence[int]) -> list[pl.Series]:
+    def load(columns: Sequence[int], *_: Any) -> list[pl.Series]:
         return [pl.Series([_cell_text(row[column]) for row in body], dtype=pl.String) for column in columns]
 
     def decimal() -> str:

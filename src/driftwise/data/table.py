@@ -1,6 +1,6 @@
 """A table with its header found and its cells not yet interpreted."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -18,7 +18,8 @@ class Table:
 
     name: str
     header: Sequence[str]
-    load: Callable[[Sequence[int]], list[pl.Series]]
+    #: Takes the columns to load, those of them that may come as floats, and the one that may come as exact numbers.
+    load: Callable[[Sequence[int], Collection[int], int | None], list[pl.Series]]
     #: Describes the place of a row, counted from 0, as the user would look for it.
     place: Callable[[int], str]
     #: The decimal mark, where other cells or the kind of file settle it.

@@ -1,16 +1,38 @@
 """`Trajectories`: a checked log of times, states and rewards."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftwise.data.checks import column_names, real_array
-from driftwise.data.ordering import arrange, is_absent, label_ranks
+from driftwise.data.checks import column_names, default_names, real_array
+from driftwise.data.ordering import arrange, breaking, is_absent, label_ranks
 from driftwise.data.units import SECONDS, unit_for_dates, unit_name
 from driftwise.maths.arrays import Array, Flags, Ints
 
 _SLICE = 1 << 16
+
+
+class Columns(NamedTuple):
+    """The arrays of some rows."""
+
+    times: Array
+    states: Array
+    rewards: Array
+    actions: Array | None
+    terminal: Array | None
+
+    def take(self, rows: Ints | slice) -> "Columns":
+        return Columns._make(None if column is None else column[rows] for column in self)
+
+    def first_live(self) -> "Columns | None":
+        """The first row that is not terminal."""
+        live = np.ones(min(len(self.times), 1), bool) if self.terminal is None else self.terminal != 1
+        return self.take(np.argmax(live, keepdims=True)) if live.any() else None
+
+    @classmethod
+    def joined(cls, parts: Sequence["Columns"]) -> "Columns":
+        return cls._make(None if same[0] is None else np.concatenate(same) for same in zip(*parts, strict=True))
 
 
 class Trajectories:
@@ -44,9 +66,7 @@ class Trajectories:
         time_unit: str | None = None,
         state_names: Sequence[str] | None = None,
     ) -> None:
-        if reward_kind not in ("rate", "amount"):
-            raise ValueError(f"reward_kind must be 'rate' or 'amount'; got {reward_kind!r}")
-        self.reward_kind = reward_kind
+        self.reward_kind = require_reward_kind(reward_kind)
         self.time_unit = None if time_unit is None else unit_name(time_unit)
         self.times = _column(_numeric_times(times, time_unit), "times", None)
         n = len(self.times)
@@ -63,9 +83,28 @@ class Trajectories:
         found = self._runs_if_clean() or self._repair()
         #: The first row of each unbroken run, and where that row falls when episodes are sorted by label.
         self.run_starts, self.run_positions = found
-        if len(self) < 2:
-            lost = f", after dropping {self.dropped} with a missing value" if self.dropped else ""
-            raise ValueError(f"a log needs at least two rows to hold a transition; this has {len(self)}{lost}")
+        require_rows(len(self), self.dropped)
+
+    @classmethod
+    def of_runs(cls, columns: Columns, starts: Ints, positions: Ints, reward_kind: str) -> "Trajectories":
+        """Rows that are known to be complete and in order, unchecked and uncopied."""
+        data = cls.__new__(cls)
+        vars(data).update(columns._asdict(), run_starts=starts, run_positions=positions, reward_kind=reward_kind)
+        vars(data).update(episodes=None, time_unit=None, time_origin=0, dropped=0)
+        data.state_names = default_names(columns.states.shape[1])
+        return data
+
+    @property
+    def columns(self) -> Columns:
+        return Columns(self.times, self.states, self.rewards, self.actions, self.terminal)
+
+    @property
+    def runs(self) -> int:
+        """How many unbroken stretches of recording there are."""
+        return len(self.run_starts)
+
+    def first_live(self) -> Columns | None:
+        return self.columns.first_live()
 
     def __len__(self) -> int:
         return len(self.times)
@@ -73,18 +112,13 @@ class Trajectories:
     def __repr__(self) -> str:
         return (
             f"Trajectories({len(self):,} rows, states {list(self.state_names)}, "
-            f"{len(self.run_starts):,} runs, {self.dropped:,} rows dropped)"
+            f"{self.runs:,} runs, {self.dropped:,} rows dropped)"
         )
 
     def sample_rows(self, count: int) -> Ints:
         """Up to `count` evenly spaced rows, less those that are terminal."""
         rows = np.linspace(0, len(self) - 1, min(count, len(self))).round().astype(np.int64)
         return rows if self.terminal is None else rows[self.terminal[rows] != 1]
-
-    def typical_states(self, levels: Sequence[float]) -> Array:
-        """The logged states at these quantiles of the first column."""
-        states = self.states[self.sample_rows(1 << 17)].astype(float)
-        return states[np.argsort(states[:, 0])[(np.array(levels) * len(states)).astype(int)]] if len(states) else states
 
     def _incomplete(self, rows: slice) -> Flags | None:
         """Which of `rows` lack a state, reward or action that they need; None if plainly none does."""
@@ -133,14 +167,12 @@ class Trajectories:
             placed &= ~is_absent(self.episodes)
         missing = self._incomplete(slice(0, len(self)))
         terminal = None if self.terminal is None else _flags(self.terminal, 0)
-        order, number = arrange(self.times, self.episodes, terminal, placed)
+        order, starts = arrange(self.times, self.episodes, terminal, placed, lambda row: f"data row {row + 1}")
         kept = (placed if missing is None else placed & ~missing)[order]
-        # Across a dropped row, an amount or a held action is unknown, and so is the way to an end.
-        breaks = ~kept if self.reward_kind == "amount" or self.actions is not None else np.zeros_like(kept)
-        if terminal is not None:
-            breaks = breaks | (~kept & terminal[order])
-        run = (number + np.cumsum(breaks))[kept]
-        rows = order[kept]
+        held = self.reward_kind == "amount" or self.actions is not None
+        fresh = breaking(kept, None if terminal is None else terminal[order], held)
+        fresh[starts[: len(fresh)]] = True
+        run, rows = np.cumsum(fresh)[kept], np.arange(len(self))[order][kept]
         self.dropped = len(self) - len(rows)
         self.times, self.states, self.rewards = self.times[rows], self.states[rows], self.rewards[rows]
         self.actions, self.episodes, self.terminal = (
@@ -198,8 +230,18 @@ def _refuse_infinity(infinite: Flags, name: str, first: int) -> None:
         )
 
 
-def require_log(data: Any) -> Trajectories:
-    """`data`, if it is a log."""
-    if not isinstance(data, Trajectories):
-        raise ValueError(f"data must come from driftwise.Trajectories or driftwise.read; got {type(data).__name__}")
-    return data
+def require_reward_kind(kind: str) -> str:
+    if kind not in ("rate", "amount"):
+        raise ValueError(f"reward_kind must be 'rate' or 'amount'; got {kind!r}")
+    return kind
+
+
+def require_rows(kept: int, dropped: int) -> None:
+    if kept < 2:
+        lost = f", after dropping {dropped} with a missing value" if dropped else ""
+        raise ValueError(f"a log needs at least two rows to hold a transition; this has {kept}{lost}")
+
+
+def typical_states(states: Array, levels: Sequence[float]) -> Array:
+    """Those of some logged states that lie at these quantiles of the first column."""
+    return states[np.argsort(states[:, 0])[(np.array(levels) * len(states)).astype(int)]].astype(float)

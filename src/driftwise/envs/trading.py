@@ -42,7 +42,8 @@ class Market:
         **reading: Any,
     ) -> None:
         from driftwise.data.history import History
-        from driftwise.data.reading import listed, read
+        from driftwise.data.reading import read
+        from driftwise.data.request import listed
 
         assets = listed(price)
         if not assets:
@@ -60,7 +61,7 @@ class Market:
                 f"{len(self.times):,} come before {split}"
             )
         if features is None:
-            past = History(self.times, self.times, np.arange(len(self.times)))
+            past = History(self.times)
             step = np.median(np.diff(self.times[: self.first_test]))
             gaps = [one - past.ewma(one, step * count) for one in self.prices.T for count in _HALF_LIVES]
             self.features = np.column_stack(gaps)

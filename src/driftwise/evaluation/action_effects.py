@@ -5,9 +5,9 @@ functions of the state, which include the ∇V and ∇²V that multiply a change
 products that matter are picked one by one. The reward goes first and alone, since it has little noise.
 """
 
-import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -16,9 +16,9 @@ import numpy as np
 from driftwise.bases.dense import multiply_rows
 from driftwise.bases.space import Space
 from driftwise.bases.storage import pack_space, unpack_space
-from driftwise.data.checks import default_names
-from driftwise.data.chunks import Chunk, added_up, single_threaded_blas, sweep
-from driftwise.data.trajectories import Trajectories
+from driftwise.data.chunks import Chunk
+from driftwise.data.passes import Log, sweep
+from driftwise.data.threads import single_threaded_blas
 from driftwise.evaluation.exploration import EXPLORE, unexplored
 from driftwise.evaluation.origin import Origin
 from driftwise.evaluation.scores import residuals
@@ -119,15 +119,16 @@ def learn_effects(origin: Origin, beta: float, surface: Surface, states: Support
         parts, state_space = (surface, states, *found), found[1]
         blank = ActionEffects(*parts, np.zeros((0, 3), np.int64), np.zeros(0))
         products = np.vstack([np.arange(state_space.size)[:, None] * [1, 0, 0], blank.candidates()])
-        gram, noise = _regression_sums(data, Rule(beta, 2, origin.gap), blank, products)
+        work = partial(_regression_sums, Rule(beta, 2, origin.gap), blank, products)
+        gram, noise = sweep(data, work, rows=_BATCH, at_most=int(_WORK / len(products) ** 2))
         coefficients = _fit(gram, noise, state_space.size)
     kept = (coefficients != 0) | ~products.any(axis=1)
     return ActionEffects(*parts, products[kept], coefficients[kept])
 
 
-def action_terms(data: Trajectories, beta: float, states: Support, remedy: str) -> tuple[Support, Space, Space] | str:
+def action_terms(data: Log, beta: float, states: Support, remedy: str) -> tuple[Support, Space, Space] | str:
     """The actions' support, and functions of the state and of the action; or why the log cannot tell their effects."""
-    actions = _survey_actions(data, beta)
+    actions = survey(data, summarise(data, beta, "actions").domain, "actions")
     columns, state_space = states.domain.informative(), Space.constant()
     if columns:
         base, groups = effect_terms(states, columns)
@@ -141,34 +142,23 @@ def action_terms(data: Trajectories, beta: float, states: Support, remedy: str) 
     return actions, state_space, Space.of(axes, np.array(index))
 
 
-def _survey_actions(data: Trajectories, beta: float) -> Support:
-    assert data.actions is not None
-    view = copy.copy(data)
-    view.states, view.state_names = data.actions, default_names(data.actions.shape[1], "a")
-    return survey(view, summarise(view, beta).domain)
-
-
-def _regression_sums(data: Trajectories, rule: Rule, effects: ActionEffects, products: Ints) -> tuple[Floats, Floats]:
+def _regression_sums(
+    rule: Rule, effects: ActionEffects, products: Ints, chunks: Iterator[Chunk]
+) -> tuple[Floats, Floats]:
     """Σ Δ zzᵀ for z = (products, reward rate, residual rate), and Σ δ² ppᵀ for the products alone."""
-    size = len(products)
-
-    def work(chunks: Iterator[Chunk]) -> tuple[Floats, Floats]:
-        gram, noise = np.zeros((size + 2, size + 2)), np.zeros((size, size))
-        for chunk in chunks:
-            windows, steps = cut_windows(chunk, rule), np.diff(chunk.times, append=0.0)
-            used = chunk.own.start + np.flatnonzero((windows.linked & (steps > 0))[chunk.own])
-            # The next row's reward belongs to the next action, so this row's is held over the step.
-            rate = chunk.rewards / (np.where(steps > 0, steps, 1) if data.reward_kind == "amount" else 1)
-            earned = rate * -np.expm1(-rule.beta * np.abs(steps)) / rule.beta
-            residual = residuals(effects.surface.value(chunk.states), windows.span, windows.discount, earned)[used]
-            values = multiply_rows(effects.table(chunk.states[used], chunk.actions[used]), products)
-            weighted = np.vstack([values, rate[used], residual / steps[used]]) * np.sqrt(steps[used])
-            gram += weighted @ weighted.T
-            values *= residual
-            noise += values @ values.T
-        return gram, noise
-
-    gram, noise = added_up(sweep(data, work, rows=_BATCH, at_most=int(_WORK / size**2)))
+    gram, noise = np.zeros((len(products) + 2,) * 2), np.zeros((len(products),) * 2)
+    for chunk in chunks:
+        windows, steps = cut_windows(chunk, rule), np.diff(chunk.times, append=0.0)
+        used = chunk.own.start + np.flatnonzero((windows.linked & (steps > 0))[chunk.own])
+        # The next row's reward belongs to the next action, so this row's is held over the step.
+        rate = chunk.rewards / (np.where(steps > 0, steps, 1) if chunk.data.reward_kind == "amount" else 1)
+        earned = rate * -np.expm1(-rule.beta * np.abs(steps)) / rule.beta
+        residual = residuals(effects.surface.value(chunk.states), windows.span, windows.discount, earned)[used]
+        values = multiply_rows(effects.table(chunk.states[used], chunk.actions[used]), products)
+        weighted = np.vstack([values, rate[used], residual / steps[used]]) * np.sqrt(steps[used])
+        gram += weighted @ weighted.T
+        values *= residual
+        noise += values @ values.T
     return gram, noise
 
 

@@ -1,6 +1,5 @@
 """`backtest`: fit on the past, and compare each forecast with the discounted reward that followed."""
 
-import copy
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,7 +7,8 @@ import numpy as np
 from driftwise.bases.families import Basis
 from driftwise.data.checks import whole_number
 from driftwise.data.chunks import Chunk
-from driftwise.data.trajectories import Trajectories, require_log
+from driftwise.data.passes import Log, Stream, require_log
+from driftwise.data.trajectories import Trajectories
 from driftwise.data.units import duration_text, rate_per_unit
 from driftwise.evaluation.evaluate import fit_quietly
 from driftwise.evaluation.summary import summarise
@@ -59,7 +59,7 @@ class Backtest:
 
 
 def backtest(
-    data: Trajectories,
+    data: Log,
     *,
     discount_rate: float | str,
     basis: Basis | None = None,
@@ -72,8 +72,10 @@ def backtest(
     by a fit to all the rows before it. Episodes follow one another in the order in which they are stored.
     """
     beta = rate_per_unit(discount_rate, require_log(data).time_unit)
+    if isinstance(data, Stream):
+        raise ValueError("a backtest needs the log in memory; use read, on as much of it as fits")
     folds = whole_number(folds, "folds", 1, 1000)
-    whole = Chunk(data, 0, len(data), slice(0, len(data)))
+    whole = Chunk(data, 0, len(data), slice(0, len(data)), len(data))
     windows = cut_windows(whole, Rule(beta, 2, summarise(data, beta).gap))
     realised, unseen = _returns(windows.linked, windows.discount, windows.gain)
     known = np.flatnonzero(unseen <= UNSEEN)
@@ -102,11 +104,9 @@ def backtest(
 
 
 def _head(data: Trajectories, rows: int) -> Trajectories:
-    head = copy.copy(data)
-    head.times, head.states, head.rewards = data.times[:rows], data.states[:rows], data.rewards[:rows]
-    head.actions = head.episodes = None
-    head.terminal = None if data.terminal is None else data.terminal[:rows]
-    head.run_starts = head.run_positions = data.run_starts[data.run_starts < rows]
+    starts = data.run_starts[data.run_starts < rows]
+    head = Trajectories.of_runs(data.columns._replace(actions=None).take(slice(rows)), starts, starts, data.reward_kind)
+    head.state_names = data.state_names
     return head
 
 

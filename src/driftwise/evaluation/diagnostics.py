@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from driftwise.bases.space import Space
-from driftwise.data.trajectories import Trajectories
+from driftwise.data.passes import Log
 from driftwise.data.units import duration_text
 from driftwise.evaluation.estimate import Estimate
 from driftwise.evaluation.scores import Scores
@@ -59,7 +59,7 @@ class Diagnostics:
         return "\n".join([*self.facts(), *(f"Warning: {text}" for text in self.warnings)])
 
 
-def diagnose(data: Trajectories, summary: Summary, estimate: Estimate, surface: Surface, sample: Floats) -> Diagnostics:
+def diagnose(data: Log, summary: Summary, estimate: Estimate, surface: Surface, sample: Floats) -> Diagnostics:
     """Collect the facts, and run every check. `sample` holds some of the logged states."""
     rule = estimate.rule
     warnings = (
@@ -103,7 +103,7 @@ def effective_dimension(space: Space, states: Floats, spread: Floats) -> float:
     return float(2 * np.vdot(inverse, plain) - np.diag(inverse) @ np.diag(plain))
 
 
-def _about_the_log(data: Trajectories, summary: Summary, estimate: Estimate) -> Iterator[str]:
+def _about_the_log(data: Log, summary: Summary, estimate: Estimate) -> Iterator[str]:
     horizons = estimate.rule.beta * summary.duration
     if horizons + summary.terminals < _LEAST_HORIZONS:
         yield (

@@ -7,7 +7,7 @@ import numpy as np
 from driftwise.bases.layout import layout_for
 from driftwise.bases.modes import FREE_DEGREE, Modes, modes_of
 from driftwise.bases.space import Space
-from driftwise.data.trajectories import Trajectories
+from driftwise.data.passes import Log
 from driftwise.evaluation.moments import gather_moments, plain_solver
 from driftwise.evaluation.scores import Scores, gather_scores, noise_model
 from driftwise.evaluation.smoothing import Ladder
@@ -43,7 +43,7 @@ class Estimate:
     saturation: float = 1.0
 
 
-def plain_estimate(data: Trajectories, space: Space, rule: Rule) -> Estimate:
+def plain_estimate(data: Log, space: Space, rule: Rule) -> Estimate:
     """Equation 14, with a sandwich covariance over blocks of the log."""
     layout = layout_for(space, len(data))
     moments = gather_moments(data, layout, rule)
@@ -55,7 +55,7 @@ def plain_estimate(data: Trajectories, space: Space, rule: Rule) -> Estimate:
 
 
 def smoothed_estimate(
-    data: Trajectories,
+    data: Log,
     summary: Summary,
     space: Space,
     rule: Rule,

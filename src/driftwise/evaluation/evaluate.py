@@ -1,12 +1,14 @@
 """`evaluate`: the value of a logged process."""
 
+from typing import Any
+
 import numpy as np
 
 from driftwise.bases.families import Basis, require_basis
 from driftwise.data.checks import whole_number
-from driftwise.data.chunks import single_threaded_blas
 from driftwise.data.doubts import warn
-from driftwise.data.trajectories import Trajectories, require_log
+from driftwise.data.passes import Log, Stream, require_log
+from driftwise.data.threads import single_threaded_blas
 from driftwise.data.units import rate_per_unit
 from driftwise.evaluation.advantage import LoggedAdvantage
 from driftwise.evaluation.diagnostics import diagnose
@@ -20,30 +22,37 @@ from driftwise.evaluation.support import survey
 from driftwise.evaluation.surface import Surface
 from driftwise.evaluation.windows import Rule
 from driftwise.maths.discount import MAX_ORDER
+from driftwise.report.progress import progress_line
 
 
 def evaluate(
-    data: Trajectories, *, discount_rate: float | str, basis: Basis | None = None, order: int | None = None
+    data: Log, *, discount_rate: float | str, basis: Basis | None = None, order: int | None = None, client: Any = None
 ) -> Fit:
     """Estimate V(x) = E[∫ exp(−βt) r dt | X₀ = x] from a log, by Mou's high-order LSTD.
 
     Args:
-        data: the log, from `Trajectories` or `read`.
+        data: the log, from `Trajectories`, `read` or `scan`.
         discount_rate: β, per unit of the data's time; or text with its own unit, such as "0.08/year".
         basis: the functions that V is built from. By default, smoothed splines chosen from the data.
         order: the number of rows over which the reward is interpolated, from 2 to 6.
+        client: a Dask client, whose workers read the files of a `scan`. A log in memory is evaluated where it is.
 
     With both `basis` and `order` given, the result is the plain estimator, which on even steps is Mou's
     equation 14. Otherwise the smoothing is chosen from the data, and measurement noise is corrected for.
     Each doubt about the result is raised as a `DriftwiseWarning`, and kept in `fit.diagnostics`.
     """
-    fit = fit_quietly(data, discount_rate, basis, order)
+    if client is not None and getattr(client, "status", None) != "running":
+        raise ValueError(f"client must be a running distributed.Client; got {client!r}")
+    with progress_line("Evaluating") as show:
+        fit = fit_quietly(
+            data.running_on(client, show) if isinstance(data, Stream) else data, discount_rate, basis, order
+        )
     for message in fit.diagnostics.warnings:
         warn(message)
     return fit
 
 
-def fit_quietly(data: Trajectories, discount_rate: float | str, basis: Basis | None, order: int | None) -> Fit:
+def fit_quietly(data: Log, discount_rate: float | str, basis: Basis | None, order: int | None) -> Fit:
     """`evaluate`, without raising its warnings."""
     beta = rate_per_unit(discount_rate, require_log(data).time_unit)
     if order is not None:
@@ -66,10 +75,10 @@ def fit_quietly(data: Trajectories, discount_rate: float | str, basis: Basis | N
         if not (np.isfinite(estimate.coefficients).all() and np.isfinite(covariance).all()):
             raise ValueError("the equations overflowed: check the scales of the rewards, the times and discount_rate")
         surface = Surface(estimate.space, estimate.coefficients, covariance, step_bias, estimate.centre)
-        sample = np.vstack([data.states[data.sample_rows(max(4096, 2 * surface.space.size))], summary.domain.example])
+        sample = summary.sample[:: max(1, len(summary.sample) // max(4096, 2 * surface.space.size))]
         if basis is None:
             surface = surface.limited(sample, summary.value_range(beta))
         diagnostics = diagnose(data, summary, estimate, surface, sample)
-    origin = Origin(data, basis, order, summary.gap, fingerprint(data))
-    logged = None if data.actions is None else LoggedAdvantage.deferred(origin, beta, surface, support)
+    origin = Origin(data, basis, order, summary.gap, fingerprint(data), summary.sample)
+    logged = LoggedAdvantage.deferred(origin, beta, surface, support) if summary.has_actions else None
     return Fit(surface, support, estimate.scores.degrees_of_freedom(), diagnostics, logged, origin)

@@ -1,11 +1,14 @@
 """Whether a log's actions vary enough, given the state and the recent rows, to show what other actions would do."""
 
+from functools import partial
+
 import numpy as np
 
 from driftwise.bases.domain import Domain
 from driftwise.bases.space import Space
-from driftwise.data.trajectories import Trajectories
-from driftwise.maths.arrays import Floats
+from driftwise.data.chunks import Chunk
+from driftwise.data.passes import Log, sample_of
+from driftwise.maths.arrays import Floats, Ints
 
 _SAMPLE_ROWS = 20_000
 _RECENT = 8
@@ -15,21 +18,14 @@ _LEAST_SHARE = 0.004
 EXPLORE = "Log some exploration (random changes to the action)"
 
 
-def unexplored(data: Trajectories, state_space: Space, actions: Domain, remedy: str) -> str | None:
+def unexplored(data: Log, state_space: Space, actions: Domain, remedy: str) -> str | None:
     """Why the log cannot identify the advantage, and the caller's `remedy`; or None if it can."""
-    assert data.actions is not None
     columns = [column for column in range(len(actions.names)) if actions.high[column] > actions.low[column]]
     if not columns:
         return f"the log cannot identify the advantage: its action never changes. {remedy}"
-    rows = data.sample_rows(_SAMPLE_ROWS)
-    x, a = data.states[rows].astype(float), data.actions[rows].astype(float)
-    known, same = [np.ones((len(rows), 1)), x], rows >= 0
-    start = data.run_starts[np.searchsorted(data.run_starts, rows, side="right") - 1]
-    for back in range(1, min(_RECENT, len(data) // (20 * x.shape[1]) + 1) + 1):
-        same &= rows - back >= start
-        same &= True if data.terminal is None else data.terminal[rows - back] != 1
-        earlier = np.hstack([data.states[rows - back], data.actions[rows - back]])
-        known.append(np.where(same[:, None], earlier, np.hstack([x, np.zeros_like(a) + actions.mean])))
+    d, k = len(data.state_names), len(actions.names)
+    rows = sample_of(data, _SAMPLE_ROWS, partial(_with_recent, min(_RECENT, len(data) // (20 * d) + 1), actions.mean))
+    a, x, known = rows[:, :k], rows[:, k : k + d], [np.ones((len(rows), 1)), rows[:, k:]]
     curved = state_space.matrix(x).T
     if len(rows) < 3 * (curved.shape[1] + sum(part.shape[1] for part in known)) + 5 * _BANDS:
         return f"the log cannot identify the advantage: {len(rows)} rows are too few. Record more."
@@ -42,6 +38,17 @@ def unexplored(data: Trajectories, state_space: Space, actions: Domain, remedy: 
                 f"varies ({share:.2%} of its variance), as under a deterministic controller. {remedy}"
             )
     return None
+
+
+def _with_recent(count: int, mean_action: Floats, chunk: Chunk, rows: Ints) -> Floats:
+    """The action and state at each row and at the `count` rows before it, with stand-ins before a run starts."""
+    both, same = np.hstack([chunk.actions[rows], chunk.states[rows]]), rows >= 0
+    parts, blank = [both], np.hstack([np.zeros((len(rows), 1)) + mean_action, chunk.states[rows]])
+    for back in range(1, count + 1):
+        earlier = np.maximum(rows - back, 0)
+        same &= (rows >= back) & chunk.joined[earlier]
+        parts.append(np.where(same[:, None], np.hstack([chunk.actions[earlier], chunk.states[earlier]]), blank))
+    return np.hstack(parts)
 
 
 def _own_share(inputs: Floats, action: Floats) -> float:

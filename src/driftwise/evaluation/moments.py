@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack
 
 from driftwise.bases.layout import Layout
 from driftwise.bases.space import Space
-from driftwise.data.chunks import Chunk, added_up, sweep
-from driftwise.data.trajectories import Trajectories
+from driftwise.data.chunks import Chunk
+from driftwise.data.passes import Log, sweep
 from driftwise.evaluation.windows import Rule, cut_windows
 from driftwise.maths.arrays import Array, Floats
 from driftwise.maths.compiled import kernel
@@ -29,26 +30,27 @@ class Moments:
     centre: float
 
 
-def gather_moments(data: Trajectories, layout: Layout, rule: Rule, at_most: int | None = None) -> Moments:
+def gather_moments(data: Log, layout: Layout, rule: Rule, at_most: int | None = None) -> Moments:
     """Add up A and b over the log, or over about `at_most` of its rows."""
-
-    def work(chunks: Iterator[Chunk]) -> tuple[Floats, Floats, Floats]:
-        matrix, vector, totals = layout.blank(), np.zeros((1, layout.size)), np.zeros(3)
-        for chunk in chunks:
-            windows, design, own = cut_windows(chunk, rule), layout.design(chunk.states), chunk.own
-            design.add_moments(matrix, own, rule.lag, windows.span, windows.discount)
-            design.add_sums(vector, np.array([own.start, own.stop]), np.zeros(1, np.int64), rule.lag, windows.gain)
-            totals += _totals(windows.span[own], windows.discount[own], windows.gain[own])
-        return matrix, vector[0], totals
-
-    parts = sweep(data, work, rows=layout.batch_rows, at_most=at_most, workers=layout.workers)
-    matrix, vector, (count, horizon, gain) = added_up(parts)
+    work = partial(_sums, layout, rule)
+    matrix, vector, totals = sweep(data, work, rows=layout.batch_rows, at_most=at_most, workers=layout.workers)
+    count, horizon, gain = totals
     if not horizon > 0:
         raise ValueError(
             f"order {rule.order} needs runs of at least {rule.order} rows over which time passes, "
             "and the log has none; use a lower order"
         )
     return Moments(layout.square(matrix), layout.rows(vector), int(count), gain / horizon)
+
+
+def _sums(layout: Layout, rule: Rule, chunks: Iterator[Chunk]) -> tuple[Floats, Floats, Floats]:
+    matrix, vector, totals = layout.blank(), np.zeros((1, layout.size)), np.zeros(3)
+    for chunk in chunks:
+        windows, design, own = cut_windows(chunk, rule), layout.design(chunk.states), chunk.own
+        design.add_moments(matrix, own, rule.lag, windows.span, windows.discount)
+        design.add_sums(vector, np.array([own.start, own.stop]), np.zeros(1, np.int64), rule.lag, windows.gain)
+        totals += _totals(windows.span[own], windows.discount[own], windows.gain[own])
+    return matrix, vector[0], totals
 
 
 @kernel

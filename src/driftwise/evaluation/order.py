@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from driftwise.data.chunks import Chunk, sweep
-from driftwise.data.trajectories import Trajectories
+from driftwise.data.chunks import Chunk
+from driftwise.data.passes import Log, sweep
 from driftwise.evaluation.summary import Summary
 from driftwise.evaluation.windows import Rule, cut_windows
 from driftwise.maths.arrays import Flags, Floats
@@ -16,7 +17,7 @@ _SAMPLE_ROWS = 1 << 16
 _NEARLY_EVEN = 1.25
 
 
-def choose_order(data: Trajectories, summary: Summary, beta: float, order: int | None) -> tuple[Rule, float]:
+def choose_order(data: Log, summary: Summary, beta: float, order: int | None) -> tuple[Rule, float]:
     """The simplest rule whose bias is well under the noise, unless the order is given, and the relative bias left.
 
     If the reward relaxes at rate λ, order 2 has relative bias ρ = (λη)²/12, orders 3 and 4 about ρ², and the
@@ -40,15 +41,16 @@ def choose_order(data: Trajectories, summary: Summary, beta: float, order: int |
     return replace(rule, order=5), bias**2
 
 
-def _pooling(data: Trajectories, rule: Rule) -> float:
-    def work(chunks: Iterator[Chunk]) -> Floats:
-        sums = np.zeros(2)
-        for chunk in chunks:
-            _add_cubes(chunk.times, chunk.joined, chunk.own.start, chunk.own.stop, rule.beta, rule.gap, sums)
-        return sums
-
-    needed, given = np.sum(sweep(data, work), axis=0)
+def _pooling(data: Log, rule: Rule) -> float:
+    needed, given = sweep(data, partial(_cubes, rule), at_most=4 * _SAMPLE_ROWS)
     return float(min(needed / given, 30.0)) if given > 0 else 1.0
+
+
+def _cubes(rule: Rule, chunks: Iterator[Chunk]) -> Floats:
+    sums = np.zeros(2)
+    for chunk in chunks:
+        _add_cubes(chunk.times, chunk.joined, chunk.own.start, chunk.own.stop, rule.beta, rule.gap, sums)
+    return sums
 
 
 @kernel
@@ -70,37 +72,37 @@ def _add_cubes(times: Floats, joined: Flags, start: int, stop: int, beta: float,
     sums[1] += given
 
 
-def _trapezoid_bias(data: Trajectories, rule: Rule) -> float:
+def _trapezoid_bias(data: Log, rule: Rule) -> float:
     """How far two trapezoids differ from order 3, as a share of the part of the gain that can be foreseen.
 
     Both are regressed on the reward of the row before, which noise in the window's own rewards cannot reach.
-    The result is rounded to a power of √2, so that it does not depend on which rows were sampled.
+    The result is rounded to a power of √2.
     """
-
-    def work(chunks: Iterator[Chunk]) -> Floats:
-        products = np.zeros((4, 4))
-        for chunk in chunks:
-            single, double = cut_windows(chunk, replace(rule, order=2)), cut_windows(chunk, rule)
-            k = np.flatnonzero(double.span[1 : chunk.own.stop] * single.linked[: chunk.own.stop - 1] == 2) + 1
-            k = k[k >= chunk.own.start]
-            error = single.gain[k] + single.discount[k] * single.gain[k + 1] - double.gain[k]
-            horizon = (1 - single.discount[k] * single.discount[k + 1]) / rule.beta
-            gain = double.gain[k] - origin * horizon
-            columns = np.array(
-                [
-                    np.ones(len(k)),
-                    chunk.rewards[k - 1] - origin,
-                    gain - horizon * (gain.sum() / max(horizon.sum(), 1e-300)),
-                    error,
-                ]
-            )
-            products += columns @ columns.T
-        return products
-
-    origin = float(np.nan_to_num(data.rewards[0]))
-    products = np.sum(sweep(data, work, rows=_SAMPLE_ROWS // 4, at_most=_SAMPLE_ROWS), axis=0)
+    first = data.first_live()
+    assert first is not None
+    work = partial(_bias_products, rule, float(first.rewards[0]))
+    products = sweep(data, work, rows=_SAMPLE_ROWS // 4, at_most=_SAMPLE_ROWS)
+    centring = np.eye(4, 5)
+    centring[2, 4] = -products[0, 2] / max(products[0, 4], 1e-300)  # The gain, less that of the mean reward.
+    products = centring @ products @ centring.T
     count = max(products[0, 0], 1)
     covariance = products[1:, 1:] - np.outer(products[0, 1:], products[0, 1:]) / count
     if covariance[0, 1] ** 2 * count <= 16 * abs(covariance[0, 0] * covariance[1, 1]) or covariance[0, 2] == 0:
         return 0.0
     return float(min(2 ** (np.round(2 * np.log2(abs(covariance[0, 2] / covariance[0, 1]))) / 2), 1.0))
+
+
+def _bias_products(rule: Rule, origin: float, chunks: Iterator[Chunk]) -> Floats:
+    """Σ zzᵀ, for z = (1, the reward before, the gain, the trapezoids' error, the discounted length)."""
+    products = np.zeros((5, 5))
+    for chunk in chunks:
+        single, double = cut_windows(chunk, replace(rule, order=2)), cut_windows(chunk, rule)
+        k = np.flatnonzero(double.span[1 : chunk.own.stop] * single.linked[: chunk.own.stop - 1] == 2) + 1
+        k = k[k >= chunk.own.start]
+        error = single.gain[k] + single.discount[k] * single.gain[k + 1] - double.gain[k]
+        horizon = (1 - single.discount[k] * single.discount[k + 1]) / rule.beta
+        z = np.array(
+            [np.ones(len(k)), chunk.rewards[k - 1] - origin, double.gain[k] - origin * horizon, error, horizon]
+        )
+        products += z @ z.T
+    return products

@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 
 from driftwise.bases.families import Basis
-from driftwise.data.trajectories import Trajectories
+from driftwise.data.passes import Log, Stream
+from driftwise.maths.arrays import Floats
 
 
-def fingerprint(data: Trajectories) -> int:
-    """A hash of a thousand rows."""
+def fingerprint(data: Log) -> int:
+    """A hash of a thousand rows. Files are checked as they are read."""
+    if isinstance(data, Stream):
+        return 0
     arrays = (data.times, data.states, data.rewards, data.actions)
     return hash(tuple(array[:: len(data) // 1000 + 1].tobytes() for array in arrays if array is not None))
 
@@ -16,14 +19,16 @@ def fingerprint(data: Trajectories) -> int:
 class Origin:
     """A log, which is not copied, and the settings that it was fitted with."""
 
-    _data: Trajectories
+    _data: Log
     basis: Basis | None
     order: int | None
     gap: float
     fingerprint: int
+    #: The states at evenly spaced rows.
+    sample: Floats
 
     @property
-    def data(self) -> Trajectories:
+    def data(self) -> Log:
         if fingerprint(self._data) != self.fingerprint:
             raise ValueError("the log's arrays were overwritten after this fit was made; evaluate a copy of them")
         return self._data

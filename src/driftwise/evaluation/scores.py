@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from driftwise.bases.layout import Layout
-from driftwise.data.chunks import Chunk, added_up, sweep
-from driftwise.data.trajectories import Trajectories
+from driftwise.data.chunks import Chunk
+from driftwise.data.passes import Log, sweep
 from driftwise.evaluation.windows import Rule, cut_windows, has_past
 from driftwise.maths.arrays import Array, Flags, Floats, Ints
 from driftwise.maths.compiled import kernel
@@ -82,7 +83,7 @@ class Scores:
 
 
 def gather_scores(
-    data: Trajectories,
+    data: Log,
     layout: Layout,
     rule: Rule,
     coefficients: Floats,
@@ -93,58 +94,67 @@ def gather_scores(
     """The residuals of the function with these `coefficients`, whose mean is about `centre`."""
     # Blocks must be long beside a window, because overlapping windows share their noise.
     count = int(np.clip(len(data) // (16 * rule.order), min(len(data), 8), 256))
-    count *= 1 if at_most is None else max(1, len(data) // at_most)
-    working = layout.working(coefficients)
-
-    def work(chunks: Iterator[Chunk]) -> tuple[Floats, Floats, Floats]:
-        sums, tallies = np.zeros((count, layout.size)), np.zeros((count, TALLIES.itemsize // 8))
-        noise = layout.blank() if model else np.zeros(0)
-        for chunk in chunks:
-            windows, design = cut_windows(chunk, rule), layout.design(chunk.states)
-            value, (edges, blocks) = design.combine(working), chunk.blocks(count)
-            steps = windows.span, windows.discount, windows.gain
-            residual = residuals(value, *steps)
-            design.add_sums(sums, edges, blocks, rule.lag, residual)
-            _tally(value, centre, residual, *steps, rule.order, edges, blocks, tallies)
-            probes = [(value, 0, rows, -1.0) for rows in PROBE_ROWS] + [(residual, rule.order, PROBE_ROWS[-1], 1.0)]
-            for slot, (series, near, far, sign) in enumerate(probes, _FIRST_PROBE):
-                known = has_past(windows.linked, rule.lag + far)
-                _probe(series, rule.lag + near, rule.lag + far, sign, known, residual, edges, blocks, tallies, slot)
-            if model:
-                weight = residuals(design.combine(layout.working(model.rigid)), *steps)
-                _weigh(residual, windows.span, model.share, model.floor, weight)
-                design.add_gram(noise, chunk.own, rule.lag, weight)
-        return sums, tallies, noise
-
-    parts = sweep(data, work, rows=layout.batch_rows, at_most=at_most, workers=layout.workers)
-    sums, tallies, noise = added_up(parts)
-    tallies = tallies.view(TALLIES)[:, 0]
+    stride = 1 if at_most is None else max(1, len(data) // at_most)
+    work = partial(_sums, layout, rule, layout.working(coefficients), centre, model, count, stride)
+    sums, table, noise = sweep(data, work, rows=layout.batch_rows, at_most=at_most, workers=layout.workers)
+    tallies: Array = table.view(TALLIES)[:, 0]
     if model:
         noise = layout.square(noise) * max(1, 1 + 2 * tallies["overlap"].sum() / (tallies["residual2"].sum() + 1e-300))
     used = tallies["windows"] > 0
     return Scores(layout.rows(sums[used]), tallies[used], noise)
 
 
-def noise_model(data: Trajectories, layout: Layout, rule: Rule, pilots: Floats, unit: float) -> NoiseModel:
+def _sums(
+    layout: Layout,
+    rule: Rule,
+    working: Floats,
+    centre: float,
+    model: NoiseModel | None,
+    count: int,
+    stride: int,
+    chunks: Iterator[Chunk],
+) -> tuple[Floats, Floats, Floats]:
+    sums, tallies = np.zeros((count, layout.size)), np.zeros((count, TALLIES.itemsize // 8))
+    noise = layout.blank() if model else np.zeros(0)
+    for chunk in chunks:
+        windows, design = cut_windows(chunk, rule), layout.design(chunk.states)
+        value, (edges, blocks) = design.combine(working), chunk.blocks(count, layout.batch_rows, stride)
+        steps = windows.span, windows.discount, windows.gain
+        residual = residuals(value, *steps)
+        design.add_sums(sums, edges, blocks, rule.lag, residual)
+        _tally(value, centre, residual, *steps, rule.order, edges, blocks, tallies)
+        probes = [(value, 0, rows, -1.0) for rows in PROBE_ROWS] + [(residual, rule.order, PROBE_ROWS[-1], 1.0)]
+        for slot, (series, near, far, sign) in enumerate(probes, _FIRST_PROBE):
+            known = has_past(windows.linked, rule.lag + far)
+            _probe(series, rule.lag + near, rule.lag + far, sign, known, residual, edges, blocks, tallies, slot)
+        if model:
+            weight = residuals(design.combine(layout.working(model.rigid)), *steps)
+            _weigh(residual, windows.span, model.share, model.floor, weight)
+            design.add_gram(noise, chunk.own, rule.lag, weight)
+    return sums, tallies, noise
+
+
+def noise_model(data: Log, layout: Layout, rule: Rule, pilots: Floats, unit: float) -> NoiseModel:
     """Set the model's scales from a sample of the residuals of two `pilots`, one rigid and one flexible.
 
-    They are rounded to powers of 2 of `unit`², so that they do not depend on which rows were sampled.
+    They are rounded to powers of 2 of `unit`².
     """
-
-    def work(chunks: Iterator[Chunk]) -> Floats:
-        sums = np.zeros(3)
-        for chunk in chunks:
-            windows, design = cut_windows(chunk, rule), layout.design(chunk.states)
-            for i, coefficients in enumerate(pilots):
-                value = design.combine(layout.working(coefficients))
-                residual = residuals(value, windows.span, windows.discount, windows.gain)[chunk.own] / unit
-                sums[i] += residual @ residual
-            sums[2] += np.count_nonzero(windows.span[chunk.own])
-        return sums
-
-    sums = np.sum(sweep(data, work, rows=min(layout.batch_rows, 1 << 13), at_most=1 << 15), axis=0) + 1e-24
+    work = partial(_squares, layout, rule, pilots, unit)
+    sums = sweep(data, work, rows=min(layout.batch_rows, 1 << 13), at_most=1 << 15) + 1e-24
     share, floor = 2 ** np.round(np.log2([min(sums[1] / sums[0], 1), 0.1 * sums[1] / sums[2]]))
     return NoiseModel(pilots[0], float(share), float(floor * unit**2))
+
+
+def _squares(layout: Layout, rule: Rule, pilots: Floats, unit: float, chunks: Iterator[Chunk]) -> Floats:
+    sums = np.zeros(3)
+    for chunk in chunks:
+        windows, design = cut_windows(chunk, rule), layout.design(chunk.states)
+        for i, coefficients in enumerate(pilots):
+            value = design.combine(layout.working(coefficients))
+            residual = residuals(value, windows.span, windows.discount, windows.gain)[chunk.own] / unit
+            sums[i] += residual @ residual
+        sums[2] += np.count_nonzero(windows.span[chunk.own])
+    return sums
 
 
 @kernel

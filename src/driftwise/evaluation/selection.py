@@ -7,7 +7,7 @@ import numpy as np
 
 from driftwise.bases.layout import layout_for
 from driftwise.bases.space import Space
-from driftwise.data.trajectories import Trajectories
+from driftwise.data.passes import Log
 from driftwise.evaluation.estimate import Estimate, smoothed_estimate
 from driftwise.evaluation.scores import PROBE_ROWS, gather_scores
 from driftwise.evaluation.spaces import TENSOR_SIZES, effect_terms, joined, tensor_space
@@ -27,9 +27,7 @@ _LAGS = (1, 2, 4, 8, 16, 32)
 _NOISY, _STILL_NOISY = -3.5, -2.5
 
 
-def default_estimate(
-    data: Trajectories, summary: Summary, support: Support, space: Space | None, rule: Rule
-) -> Estimate:
+def default_estimate(data: Log, summary: Summary, support: Support, space: Space | None, rule: Rule) -> Estimate:
     """The smoothed estimate on `space`, or on a space chosen from the data."""
     columns = summary.domain.informative()
     if space is not None or not columns:
@@ -57,7 +55,7 @@ def default_estimate(
     return _without_noise(data, summary, refined, rule)
 
 
-def _without_noise(data: Trajectories, summary: Summary, fit: Callable[[Rule], Estimate], rule: Rule) -> Estimate:
+def _without_noise(data: Log, summary: Summary, fit: Callable[[Rule], Estimate], rule: Rule) -> Estimate:
     """Take the test functions from earlier rows if, and only as far back as, the residuals call for it.
 
     Noise on a state makes the value seem to move and then come back, so the residual correlates negatively
@@ -70,7 +68,7 @@ def _without_noise(data: Trajectories, summary: Summary, fit: Callable[[Rule], E
     for lag in _LAGS:
         if lag > 1 and np.interp(lag, PROBE_ROWS, memory) < 0.5 * memory[0]:
             break  # A row that far back says too little about the present one.
-        if lag > 1 and lag > len(data) / (len(data.run_starts) + summary.terminals + summary.gaps) / 3:
+        if lag > 1 and lag > len(data) / (data.runs + summary.terminals + summary.gaps) / 3:
             break  # The runs are too short.
         estimate = fit(replace(rule, lag=lag))
         tests = estimate.scores.probe_tests()[1][: len(PROBE_ROWS)]
@@ -79,7 +77,7 @@ def _without_noise(data: Trajectories, summary: Summary, fit: Callable[[Rule], E
     return first
 
 
-def _screened_space(data: Trajectories, summary: Summary, support: Support, columns: list[int], rule: Rule) -> Space:
+def _screened_space(data: Log, summary: Summary, support: Support, columns: list[int], rule: Rule) -> Space:
     """Main effects and simple products, plus the groups of interactions that their residuals correlate with."""
     base, groups = effect_terms(support, columns)
     rows = max(int(_SCREENING_WORK / base.size**2), 1 << 17)

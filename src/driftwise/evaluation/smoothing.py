@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from driftwise.bases.modes import FREE_DEGREE, Modes
-from driftwise.data.chunks import in_threads
+from driftwise.data.threads import in_threads
 from driftwise.maths.arrays import Floats
 
 #: What a degree of freedom must take off the misfit to be worth having. Akaike's rule has 2.

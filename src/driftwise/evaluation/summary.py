@@ -2,22 +2,27 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from driftwise.bases.domain import Domain
-from driftwise.data.chunks import Chunk, sweep
-from driftwise.data.trajectories import Trajectories
+from driftwise.data.checks import default_names
+from driftwise.data.chunks import Chunk
+from driftwise.data.passes import Log, in_order, sweep
 from driftwise.maths.arrays import Flags, Floats, Ints
 from driftwise.maths.compiled import frozen, kernel
 
 MAX_STATES = 100
+SAMPLE_ROWS = 16_384
 #: A step is a gap if it is this many times longer than nine steps in ten.
 GAP_RATIO = 20
 #: An amount is exact over any step. It makes a gap only if βΔ is above this too, so that its timing matters.
 _AMOUNT_GAP = 0.1
 # The top bits of a float are its logarithm: dropping this many leaves eight bins to the octave.
 _DROPPED_BITS = 49
+_BINS = 1 << (63 - _DROPPED_BITS)
 _TILE = 256
 
 
@@ -36,6 +41,9 @@ class Summary:
     ties: int
     duration: float
     terminals: int
+    has_actions: bool
+    #: The states at evenly spaced rows.
+    sample: Floats
 
     def value_range(self, beta: float) -> tuple[float, float]:
         """The values that the logged rewards allow."""
@@ -43,28 +51,25 @@ class Summary:
         return min(ends), max(ends)
 
 
-def summarise(data: Trajectories, beta: float) -> Summary:
-    """Steps are binned by βΔ, which has no unit, so that the unit of time cannot change what is a gap."""
-    width = data.states.shape[1]
-    if width > MAX_STATES:
-        raise ValueError(f"a log may have at most {MAX_STATES} states; this has {width}. Are the states transposed?")
-    first = 0 if data.terminal is None else next((k for k in range(len(data)) if data.terminal[k] != 1), None)
+def summarise(data: Log, beta: float, of: str = "states") -> Summary:
+    """Steps are binned by βΔ, which has no unit, so that the unit of time cannot change what is a gap.
+
+    With `of="actions"`, the domain and the sample are those of the actions.
+    """
+    if len(data.state_names) > MAX_STATES:
+        raise ValueError(
+            f"a log may have at most {MAX_STATES} states; this has {len(data.state_names)}. Are the states transposed?"
+        )
+    first = data.first_live()
     if first is None:
         raise ValueError("every row is terminal, so there is no transition to learn from")
-    example = frozen(data.states[first].copy())
-
-    def work(chunks: Iterator[Chunk]) -> tuple[Floats, Floats, Floats]:
-        extremes = np.tile([[np.inf], [-np.inf]], (width + 1, 1, _TILE))
-        products, steps = np.zeros((width + 1, width + 1)), np.zeros((1 << (63 - _DROPPED_BITS), 2))
-        for chunk in chunks:
-            _add_states(chunk.live(chunk.states), example, extremes, products)
-            _add_steps(chunk.times, chunk.joined, chunk.own.start, chunk.own.stop, beta, steps)
-            _add_extremes(_rates(chunk), extremes[width])
-        return extremes, products, steps
-
-    extremes, products, steps = (np.array(part) for part in zip(*sweep(data, work), strict=True))
-    low, high = extremes[:, :, 0].min(axis=(0, 2)), extremes[:, :, 1].max(axis=(0, 2))
-    products, (counts, lengths) = products.sum(axis=0), steps.sum(axis=0).T
+    example = frozen(getattr(first, of)[0])
+    width = len(example)
+    names = data.state_names if of == "states" else default_names(width, "a")
+    low, high, products, steps, picked = sweep(data, partial(_sums, of, example, beta), merge=_merged)
+    counts, lengths = np.zeros((2, _BINS))
+    for slot, (count, length) in steps.items():
+        counts[slot], lengths[slot] = count, length
     if not counts[1:].any():
         raise ValueError(
             "no time passes within any episode, so there is no transition to learn from. "
@@ -76,7 +81,7 @@ def summarise(data: Trajectories, beta: float) -> Summary:
     shift = products[width, :width] / live
     lower = np.tril(products[:width, :width]) / live
     covariance = lower + np.tril(lower, -1).T - np.outer(shift, shift)
-    domain = Domain(data.state_names, low[:-1], high[:-1], example + shift, covariance, example.copy())
+    domain = Domain(names, low[:-1], high[:-1], example + shift, covariance, example.copy())
 
     usual = 1 + np.searchsorted(np.cumsum(counts[1:]), 0.9 * counts[1:].sum())
     limit = max(GAP_RATIO * lengths[usual] / counts[usual], _AMOUNT_GAP * (data.reward_kind == "amount"))
@@ -90,7 +95,28 @@ def summarise(data: Trajectories, beta: float) -> Summary:
         ties=int(counts[0]),
         duration=float(lengths[:cut].sum()) / beta,
         terminals=len(data) - int(live),
+        has_actions=first.actions is not None,
+        sample=in_order([*picked, (np.array([SAMPLE_ROWS]), example[None])]),
     )
+
+
+def _sums(of: str, origin: Floats, beta: float, chunks: Iterator[Chunk]) -> tuple[Any, ...]:
+    width, picked = len(origin), []
+    extremes = np.tile([[np.inf], [-np.inf]], (width + 1, 1, _TILE))
+    products, steps = np.zeros((width + 1, width + 1)), np.zeros((_BINS, 2))
+    for chunk in chunks:
+        _add_states(chunk.live(getattr(chunk, of)), frozen(origin), extremes, products)
+        _add_steps(chunk.times, chunk.joined, chunk.own.start, chunk.own.stop, beta, steps)
+        _add_extremes(_rates(chunk), extremes[width])
+        rows, numbers = chunk.sample(SAMPLE_ROWS)
+        picked += [(numbers, getattr(chunk, of)[rows])] * bool(len(rows))
+    used = {int(slot): steps[slot].copy() for slot in np.flatnonzero(steps[:, 0])}
+    return extremes[:, 0].min(axis=1), extremes[:, 1].max(axis=1), products, used, picked
+
+
+def _merged(one: tuple[Any, ...], other: tuple[Any, ...]) -> tuple[Any, ...]:
+    steps = {slot: one[3].get(slot, 0) + other[3].get(slot, 0) for slot in one[3] | other[3]}
+    return np.minimum(one[0], other[0]), np.maximum(one[1], other[1]), one[2] + other[2], steps, one[4] + other[4]
 
 
 def _rates(chunk: Chunk) -> Floats:

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from driftwise.bases.domain import Domain
-from driftwise.data.chunks import Chunk, sweep
-from driftwise.data.trajectories import Trajectories
+from driftwise.data.chunks import Chunk
+from driftwise.data.passes import Log, sweep
 from driftwise.maths.arrays import Flags, Floats, Ints
 from driftwise.maths.compiled import frozen, kernel
 
@@ -100,10 +100,10 @@ class Support:
         return np.asarray(windows.any(axis=tuple(range(self.grid.ndim, 2 * self.grid.ndim))))
 
 
-def survey(data: Trajectories, domain: Domain) -> Support:
+def survey(data: Log, domain: Domain, of: str = "states") -> Support:
     """Histogram the states, zooming in where outliers leave nearly all of them in a few bins."""
     width = len(domain.names)
-    counts, grid, radius = _histograms(data, domain, domain.low, domain.high)
+    counts, grid, radius = _histograms(data, of, domain, domain.low, domain.high)
     grid = grid.reshape((1 << _GRID_BITS[width],) * width) if width in _GRID_BITS else grid
     edges = np.linspace(domain.low, domain.high, BINS + 1, axis=1)
     for _ in range(_MAX_ZOOMS):
@@ -114,26 +114,28 @@ def survey(data: Trajectories, domain: Domain) -> Support:
             break
         first, last = np.where(crowded, 3 * first - 2 * last, 0), np.where(crowded, 3 * last - 2 * first, BINS)
         low, high = (edges[np.arange(width), np.clip(end, 0, BINS)] for end in (first, last))
-        counts, edges = _histograms(data, domain, low, high)[0], np.linspace(low, high, BINS + 1, axis=1)
+        counts, edges = _histograms(data, of, domain, low, high)[0], np.linspace(low, high, BINS + 1, axis=1)
     edges[:, 0], edges[:, -1] = domain.low, domain.high
     return Support(domain, counts, edges, grid, radius)
 
 
-def _histograms(data: Trajectories, domain: Domain, low: Floats, high: Floats) -> tuple[Ints, Ints, float]:
+def _histograms(data: Log, of: str, domain: Domain, low: Floats, high: Floats) -> tuple[Ints, Ints, float]:
+    def merged(one: tuple[Ints, Ints, float], other: tuple[Ints, Ints, float]) -> tuple[Ints, Ints, float]:
+        return one[0] + other[0], one[1] + other[1], max(one[2], other[2])
+
+    work = partial(_counted, of, domain, low, BINS / np.where(high > low, high - low, 1))
+    return sweep(data, work, merge=merged, rows=(1 << 17) // max(len(low), 2), only=of)
+
+
+def _counted(of: str, domain: Domain, low: Floats, scale: Floats, chunks: Iterator[Chunk]) -> tuple[Ints, Ints, float]:
     width, bits = len(low), _GRID_BITS.get(len(low), 0)
-    scale = frozen(BINS / np.where(high > low, high - low, 1))
-
-    def work(chunks: Iterator[Chunk]) -> tuple[Ints, Ints, float]:
-        counts, grid, radius = np.zeros((width, BINS), np.int64), np.zeros(1 << (bits * width), np.int64), 0.0
-        for chunk in chunks:
-            states = chunk.live(chunk.states)
-            _count(states, frozen(low), scale, bits, counts, grid)
-            if width > max(_GRID_BITS):
-                radius = _radii(states, domain).max(initial=radius)
-        return counts, grid, radius
-
-    counts, grids, radii = zip(*sweep(data, work, rows=(1 << 17) // max(width, 2)), strict=True)
-    return np.sum(counts, axis=0), np.sum(grids, axis=0), float(max(radii))
+    counts, grid, radius = np.zeros((width, BINS), np.int64), np.zeros(1 << (bits * width), np.int64), 0.0
+    for chunk in chunks:
+        states = chunk.live(getattr(chunk, of))
+        _count(states, frozen(low), frozen(scale), bits, counts, grid)
+        if width > max(_GRID_BITS):
+            radius = float(_radii(states, domain).max(initial=radius))
+    return counts, grid, radius
 
 
 def _radii(x: Floats, domain: Domain) -> Floats:

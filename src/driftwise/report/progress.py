@@ -1,5 +1,6 @@
 """A line on the terminal that shows what a long job is doing."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -27,7 +28,10 @@ def progress_line(job: str) -> Iterator[Progress]:
                 bar = bar or stack.enter_context(_bar())
                 bar.update(0, description=f"{job}: {stage} ({seconds:.0f} s)", completed=share, total=share and 1)
 
-        yield show
+        try:
+            yield show
+        finally:
+            start = math.inf  # Work that was put off until later stays quiet.
 
 
 def _bar() -> Any:

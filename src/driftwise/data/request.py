@@ -1,0 +1,55 @@
+"""What a user asked `read` or `scan` for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from driftwise.data.trajectories import require_reward_kind
+from driftwise.data.units import unit_name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The arguments of `read`, less the source."""
+
+    time: str
+    state: str | Sequence[str]
+    reward: str
+    action: str | Sequence[str] | None = None
+    episode: str | None = None
+    terminal: str | None = None
+    reward_kind: str = "rate"
+    time_unit: str | None = None
+    time_format: str | None = None
+    time_zone: str | None = None
+    decimal: str | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        if not self.states:
+            raise ValueError("state must name at least one column")
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"decimal must be '.' or ','; got {self.decimal!r}")
+        require_reward_kind(self.reward_kind)
+        object.__setattr__(self, "time", str(self.time))
+        object.__setattr__(self, "time_unit", None if self.time_unit is None else unit_name(self.time_unit))
+
+    @property
+    def states(self) -> list[str]:
+        return listed(self.state)
+
+    @property
+    def formulas(self) -> list[str]:
+        """The reward, then the states, then the actions."""
+        return [str(self.reward), *self.states, *listed(self.action)]
+
+    @property
+    def wanted(self) -> list[str]:
+        """Everything that names columns."""
+        return [self.time, *self.formulas, *listed(self.episode), *listed(self.terminal)]
+
+
+def listed(names: str | Sequence[str] | None) -> list[str]:
+    if names is None:
+        return []
+    return [str(names)] if isinstance(names, str | int) else [str(name) for name in names]

@@ -1,0 +1,27 @@
+"""A store for the rows around each piece, which goes to disk once it is large."""
+
+import pickle
+import tempfile
+import threading
+import weakref
+from typing import Any
+
+
+class Spool:
+    """It reads back only what this process wrote, from a nameless temporary file."""
+
+    def __init__(self) -> None:
+        self._file, self._lock = tempfile.SpooledTemporaryFile(1 << 24), threading.Lock()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def put(self, value: Any) -> int:
+        """Returns the key."""
+        with self._lock:
+            key = self._file.seek(0, 2)
+            pickle.dump(value, self._file, pickle.HIGHEST_PROTOCOL)
+        return key
+
+    def get(self, key: int) -> Any:
+        with self._lock:
+            self._file.seek(key)
+            return pickle.load(self._file)
