@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -104,3 +105,23 @@ def test_solve(run, tmp_path):
     np.testing.assert_allclose(np.ravel(result["action"]), [0.303, -0.303], atol=0.03)
     assert "best u" in run(command)
     assert "two files from evaluate" in run("compare a.dw a.dw")
+
+
+def test_large_files_are_streamed_unasked_with_the_same_answer(run, monkeypatch):
+    from driftwise.data.streaming import scan
+
+    whole = json.loads(run(f"evaluate {LOG} --reward x^2 --json"))
+    monkeypatch.setattr(scan, "_LARGE_BYTES", 1000)
+    monkeypatch.setattr("driftwise.read", None)
+    streamed = json.loads(run(f"evaluate {LOG} --reward x^2 --json"))
+    for key in ("rows", "dropped", "at", "value", "low"):
+        np.testing.assert_allclose(streamed[key], whole[key], rtol=1e-6)
+
+
+def test_without_any_writable_cache_kernels_compile_and_say_so():
+    code = "import driftwise as dw; table = {'t': [0, 1], 'x': [0, 2]}\n"
+    code += "print(dw.read(table, time='t', state='ewma(x, 1)', reward='x').states[1])"
+    settings = {key: value for key, value in os.environ.items() if key != "NUMBA_CACHE_DIR"}
+    settings["NUMBA_CACHE_LOCATOR_CLASSES"] = "UserProvidedCacheLocator"  # And none is provided.
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, env=settings)
+    assert done.stdout.strip() == "[1.]" and done.stderr.count("compiling") == 1

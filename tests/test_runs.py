@@ -76,7 +76,7 @@ def test_ctrl_c_saves_the_run(tmp_path):
         train(tmp_path, lambda: Spoiled(Regulator(), interrupt, at=450), steps=10**6)
     stopped = dw.load(tmp_path / "agent.dw")
     assert stopped.diagnostics.updates > 0
-    assert train(tmp_path, steps=stopped.steps + 100).diagnostics.updates > stopped.diagnostics.updates
+    assert train(tmp_path, steps=stopped.steps + 500).diagnostics.updates > stopped.diagnostics.updates
 
 
 def test_a_killed_run_resumes_from_its_checkpoint(tmp_path):

@@ -1,8 +1,12 @@
 import json
+import shutil
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
+from environments import Regulator
+from truths import SMALL_AGENT, answers
 
 import driftwise as dw
 from driftwise.data import container
@@ -40,7 +44,9 @@ def rewritten(path, change):
     change(members)
     with zipfile.ZipFile(path, "w") as archive:
         for name, content in members.items():
-            archive.writestr(name, content)
+            if name != "checksum":
+                archive.writestr(name, content)
+        archive.writestr("checksum", container.seal(archive))
     return path
 
 
@@ -69,3 +75,21 @@ def test_a_failed_save_leaves_the_old_file(saved):
         container.write(saved, "fit", {"good": np.ones(3), "bad": np.array([{}])})
     assert saved.read_bytes() == before
     assert list(saved.parent.iterdir()) == [saved]
+
+
+VERSIONS = [Path(__file__).parent / "saved" / f"version-{n + 1}" for n in range(container.FORMAT_VERSION)]
+
+
+@pytest.mark.parametrize("kind", ["fit", "solution", "agent"])
+@pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
+def test_files_of_every_version_give_the_answers_they_gave(folder, kind, tmp_path):
+    loaded, expected = dw.load(folder / f"{kind}.dw"), json.loads((folder / "answers.json").read_text())[kind]
+    assert answers(loaded) == {name: pytest.approx(values, rel=1e-4, abs=1e-4) for name, values in expected.items()}
+    loaded.report(tmp_path / "page.html")
+
+
+@pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
+def test_checkpoints_of_every_version_resume(folder, tmp_path):
+    shutil.copy(folder / "checkpoint.dw", tmp_path)
+    agent = dw.train(Regulator, discount_rate=1, algorithm=dw.CTSAC(**SMALL_AGENT), steps=3100, directory=tmp_path)
+    assert agent.history[:-1] == dw.load(folder / "agent.dw").history

@@ -1,7 +1,10 @@
 """`scan` must give what `read` gives, however the rows are split."""
 
 import gzip
+import json
 import os
+import subprocess
+import sys
 import warnings
 
 import numpy as np
@@ -247,3 +250,17 @@ def test_killing_a_worker_leaves_the_answer_unchanged(tmp_path, client):
 
     assert_same(source, client=client, fixed={"basis": dw.Features(features), "order": 2})
     assert marker.exists()
+
+
+def test_the_command_line_uses_a_scheduler(tmp_path, client):
+    source, before = (
+        write(table(), tmp_path, [5000]),
+        client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks),
+    )
+    options = f"--time t --state x --reward x^2 --discount-rate 1 --at 1 --json --scheduler {client.scheduler.address}"
+    done = subprocess.run(
+        [sys.executable, "-m", "driftwise", "evaluate", source, *options.split()], capture_output=True
+    )
+    expected = dw.evaluate(dw.read(source, **COLUMNS), discount_rate=1).value(1)
+    assert json.loads(done.stdout)["value"] == pytest.approx(expected, rel=1e-6)
+    assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > before

@@ -64,3 +64,15 @@ def controlled(rows, step, policy, seed=0, volatility=lambda a: 1.0):
         x[k], a[k] = now, action
         now += (action - now) * step + volatility(action) * step**0.5 * shock
     return np.arange(rows) * step, x, a
+
+
+SMALL_AGENT = {"hidden": (8, 8), "replay": 200, "warm_up": 200}
+
+
+def answers(result):
+    """Everything that a result with one state and one action can be asked, as lists."""
+    x, names = [-0.5, 0.1, 0.7], ("value", "gradient", "interval", "gradient_interval", "act")
+    found = {name: getattr(result, name)(x) for name in names if hasattr(result, name)}
+    return {
+        name: np.ravel(values).tolist() for name, values in (found | {"advantage": result.advantage(x, 0.3)}).items()
+    }

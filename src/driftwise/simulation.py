@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from driftwise.agents.agent import Agent
-from driftwise.control.problem import Problem, checked
+from driftwise.control.problem import Problem
 from driftwise.control.solution import Solution
 from driftwise.control.stepper import Stepper, natural_step
+from driftwise.data.callbacks import checked
 from driftwise.data.checks import points, positive_number, whole_number
 from driftwise.data.trajectories import Trajectories
 from driftwise.maths.arrays import Floats

@@ -40,7 +40,7 @@ class Diagnostics:
     def facts(self) -> list[str]:
         """The summary, a line per topic."""
         unit, settings = self.time_unit, self.settings
-        earlier = f" Later ones scored less, so this is the agent from {self.kept_steps:,} steps."
+        earlier = f" The agent kept is the one from {self.kept_steps:,} steps."
         return [
             f"The horizon is {duration_text(1 / self.discount_rate, unit)}, and the reference step is "
             f"{duration_text(self.reference_step, unit)}.",
@@ -145,7 +145,12 @@ class Agent:
             "scales": Scales(**content["scales"]),
             "diagnostics": Diagnostics(**content["diagnostics"]),
         }
-        return cls(**(content | parts))
+        agent = cls(**(content | parts))
+        x, a = agent.scales.origin[None], agent.action_range[:1]
+        shapes = [np.shape(result) for result in (agent.act(x), agent.advantage(x, a))]
+        if shapes != [a.shape, (1,)]:
+            raise ValueError("the networks do not match the states and actions")
+        return agent
 
     def _inputs(self, x: Floats) -> Floats:
         return self.scales.standardised(x - self.scales.origin)
@@ -175,5 +180,5 @@ class Agent:
 
 def in_range(actions: Floats, limits: Floats) -> Floats:
     """From [−1, 1] to the environment's own range."""
-    low, high = limits
+    low, high = limits[0], limits[1]
     return np.minimum(low + (actions + 1) * ((high - low) / 2), high)

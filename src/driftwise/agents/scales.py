@@ -1,6 +1,7 @@
 """The units that the networks work in, measured from experience, so that the user's own units do not matter."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from driftwise.agents.replay import Rows, Stretch
 from driftwise.agents.targets import Batch, Leg
 from driftwise.maths.arrays import Floats
 
-_CLIP = np.float32(10)
+_CLIP = 10.0
 
 
 @dataclass(frozen=True)
@@ -30,16 +31,19 @@ class Scales:
         # The floor is where float32 rounding would pass for reward.
         return max(self.square**0.5, 1e-4 * abs(self.level) * self.discount_rate * self.step) or self.step
 
-    @property
-    def spread(self) -> Floats:
-        return np.where(
+    @cached_property
+    def _gain(self) -> Floats:
+        """One over the spread. A constant has its own size instead."""
+        return 1 / np.where(
             self.variance > 1e-12 * self.mean**2, np.sqrt(self.variance), np.abs(self.mean) + (self.mean == 0)
         )
 
     def standardised(self, offsets: Floats) -> Floats:
         """The networks' input, from states less the origin."""
-        x = (offsets - self.mean.astype(offsets.dtype)) * (1 / self.spread).astype(offsets.dtype)
-        return (x.clip(-_CLIP, _CLIP, out=x) if self.count else x).astype(np.float32, copy=False)
+        x = (offsets - self.mean.astype(offsets.dtype, copy=False)) * self._gain.astype(offsets.dtype, copy=False)
+        return (np.minimum(np.maximum(x, -_CLIP, out=x), _CLIP, out=x) if self.count else x).astype(
+            np.float32, copy=False
+        )
 
     def batch(self, rows: Rows) -> Batch:
         def leg(stretch: Stretch) -> Leg:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from driftwise.bases.pieces import Pieces
-from driftwise.data.checks import real_array
+from driftwise.data.callbacks import checked
 from driftwise.maths.arrays import Floats
-from driftwise.maths.compiled import kernel
+from driftwise.maths.compiled import frozen, kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +46,11 @@ class SplineAxis(_OneColumn):
     def table(self, states: Floats, along: int | None = None) -> Floats:
         """The functions at `states`, shape (size, n), or their derivatives `along` a column."""
         first, values = (self.pieces if along is None else self.slopes).evaluate(states, self.column)
-        table = _scatter(first, values, self.pieces.size)
-        return table if self.mixing is None else self.mixing.T @ table
+        return (
+            _scatter(first, values, self.pieces.size)
+            if self.mixing is None
+            else _mix(first, values, frozen(self.mixing.T))
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,31 +107,16 @@ class FeatureAxis:
     def table(self, states: Floats, along: int | None = None) -> Floats:
         x = states[:, list(self.columns)]
         if along is None:
-            return call_features(self.function, x, "function", (self.size,)).T
+            return checked("the Features function", self.function, [(len(x), self.size)], x).T
         i = self.columns.index(along)
         if self.gradient is not None:
-            return call_features(self.gradient, x, "gradient", (self.size, len(self.columns)))[:, :, i].T
+            shape = len(x), self.size, len(self.columns)
+            return checked("the Features gradient", self.gradient, [shape], x)[:, :, i].T
         step = self.steps[i] * np.eye(states.shape[1])[along]
         return (self.table(states + step) - self.table(states - step)) / (2 * self.steps[i])
 
 
 Axis = SplineAxis | FourierAxis | PolynomialAxis | FeatureAxis
-
-
-def call_features(function: Callable[[Floats], Any], x: Floats, name: str, shape: tuple[int, ...] | None) -> Floats:
-    """Call a user's function, and check that it gives finite numbers of `shape` for each row."""
-    result = real_array(function(x), f"the result of the Features {name}").astype(float, copy=False)
-    if shape is None:
-        shape = result.shape[1:2] or (1,)
-    if result.shape not in ((len(x), *shape), (len(x), *shape[:-1]) if shape[-1] == 1 else None) or 0 in shape:
-        raise ValueError(
-            f"the Features {name} must return shape {(len(x), *shape)} "
-            f"for states of shape {x.shape}; got {result.shape}"
-        )
-    if not np.isfinite(result).all():
-        row = np.argmin(np.isfinite(result.reshape(len(x), -1)).all(axis=1))
-        raise ValueError(f"the Features {name} returned NaN or infinity at the state {x[row].tolist()}")
-    return result.reshape(len(x), *shape)
 
 
 @kernel
@@ -141,12 +129,40 @@ def _scatter(first: Floats, values: Floats, size: int) -> Floats:
 
 
 @kernel
+def _mix(first: Floats, values: Floats, modes: Floats) -> Floats:
+    """modes @ _scatter(first, values), without its zeros."""
+    table = np.empty((len(modes), len(first)))
+    for j in range(len(modes)):
+        mode, row = modes[j], table[j]
+        for k in range(len(first)):
+            total = 0.0
+            for i in range(4):
+                total += values[k, i] * mode[np.uintp(first[k] + i)]
+            row[k] = total
+    return table
+
+
+@kernel
 def _legendre(u: Floats, degree: int) -> Floats:
     table = np.ones((degree + 1, len(u)))
     for j in range(1, degree + 1):
         new, last, before, rise = table[j], table[j - 1], table[max(j - 2, 0)], (j - 1) / j
         for k in range(len(u)):
             new[k] = (1 + rise) * u[k] * last[k] - rise * before[k]
+    return table
+
+
+@kernel
+def _mix(first: Floats, values: Floats, modes: Floats) -> Floats:
+    """modes @ _scatter(first, values), without its zeros."""
+    table = np.empty((len(modes), len(first)))
+    for j in range(len(modes)):
+        mode, row = modes[j], table[j]
+        for k in range(len(first)):
+            total = 0.0
+            for i in range(4):
+                total += values[k, i] * mode[np.uintp(first[k] + i)]
+            row[k] = total
     return table
 
 

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from driftwise.bases.axes import Axis, FeatureAxis, FourierAxis, PolynomialAxis, SplineAxis, call_features
+from driftwise.bases.axes import Axis, FeatureAxis, FourierAxis, PolynomialAxis, SplineAxis
 from driftwise.bases.domain import Columns, Domain
 from driftwise.bases.space import MAX_FUNCTIONS, Space
+from driftwise.data.callbacks import checked
 from driftwise.data.checks import real_array, whole_number
 from driftwise.maths.arrays import Floats, Ints
 
@@ -122,7 +123,9 @@ class Features(Basis):
 
     def space(self, domain: Domain) -> Space:
         columns = domain.positions(self.columns)
-        size = call_features(self.function, np.tile(domain.example[columns], (2, 1)), "function", None).shape[1]
+        size = checked(
+            "the Features function", self.function, [(2, -1)], np.tile(domain.example[columns], (2, 1))
+        ).shape[1]
         _refuse_if_large(size, "Features")
         steps = 1e-5 * domain.spread[columns]
         return Space.along(FeatureAxis(tuple(columns), size, steps, self.function, self.gradient))

@@ -1,7 +1,7 @@
 """`Space`: a basis fitted to the range of some data, ready to evaluate."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -50,6 +50,16 @@ class Space:
     def offsets(self) -> Ints:
         """Where each axis starts in the stacked table, and then the table's height."""
         return np.cumsum([1, *(axis.size for axis in self.axes)])
+
+    def needed_by(self, functions: Ints) -> "Space":
+        """Only these functions, without the modes and axes that none of them uses. The axes must all have modes."""
+        index, axes, rows = self.index[functions], [], [0]
+        for axis, low, high in zip(self.axes, self.offsets, self.offsets[1:], strict=False):
+            assert isinstance(axis, SplineAxis) and axis.mixing is not None
+            used = np.unique(index[(index >= low) & (index < high)])
+            axes += [replace(axis, mixing=axis.mixing[:, used - low].copy())] * bool(len(used))
+            rows += used.tolist()
+        return Space.of(axes, np.searchsorted(rows, index))
 
     def __add__(self, other: "Space") -> "Space":
         theirs = self._renumbered(other)

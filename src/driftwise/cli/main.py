@@ -1,5 +1,7 @@
 """The `driftwise` command."""
 
+import atexit
+import gc
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -176,6 +178,9 @@ def demo(rows: Annotated[int, typer.Option(help="The length of the log.")] = 100
 
 def main() -> None:
     """Run the command. Bad input ends with its message, not a traceback."""
+    # Imports make many objects and little garbage. Collecting among them would take a third of a short run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from driftwise.control.noise import MatchedNoise
-from driftwise.control.problem import Diffusion, NotFiniteError, Problem, Simulator
+from driftwise.control.problem import Diffusion, Problem, Simulator
+from driftwise.data.callbacks import NotFiniteError
 from driftwise.maths.arrays import Floats
 from driftwise.maths.rates import horizon_weights
 

@@ -5,7 +5,8 @@ Such a state never reaches zero, and spreads over orders of magnitude that no ev
 
 import numpy as np
 
-from driftwise.control.problem import Diffusion, NotFiniteError, Problem, Simulator
+from driftwise.control.problem import Diffusion, Problem, Simulator
+from driftwise.data.callbacks import NotFiniteError
 from driftwise.maths.arrays import Flags, Floats
 
 

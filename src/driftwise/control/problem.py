@@ -7,16 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from driftwise.data.callbacks import checked
 from driftwise.data.checks import column_names, real_array, whole_number
-from driftwise.maths.arrays import Array, Flags, Floats
+from driftwise.maths.arrays import Flags, Floats
 
 #: Past this many states, a quartic is too large to check a quadratic against.
 MAX_STATES, MAX_ACTIONS = 16, 20
 Function = Callable[..., Any]
-
-
-class NotFiniteError(ValueError):
-    """A user's function returned NaN or infinity."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,31 +153,6 @@ class Simulator(Problem):
 
     def advance(self, x: Floats, a: Floats, dt: float, rng: np.random.Generator) -> Floats:
         return checked("step", lambda x, a: self.step(x.copy(), a, dt, rng), [x.shape], x, a)
-
-
-def checked(name: str, function: Function, shapes: list[tuple[int, ...]], x: Floats, *actions: Floats) -> Floats:
-    """Call a user's function. It may return one number for all, and add or leave out a last axis of length 1."""
-    with np.errstate(all="ignore"):
-        result: Array = real_array(function(x, *actions), f"the result of {name}").astype(float, copy=False)
-    if result.ndim == 0:
-        result = np.broadcast_to(result, shapes[0])
-    elif (
-        result.shape != shapes[0]
-        and (result.shape == (*shapes[0], 1) or (*result.shape, 1) == shapes[0])
-        and result.ndim < 3
-    ):
-        result = result.reshape(shapes[0])
-    if not any(result.shape == shape or (shape[-1] < 0 and result.shape[:-1] == shape[:-1]) for shape in shapes):
-        wanted = " or ".join(str(shape).replace("-1", "w") for shape in shapes)
-        raise ValueError(
-            f"{name} must return shape {wanted} for states of shape {x.shape}, "
-            f"such as {x[0].tolist()}; got {result.shape}"
-        )
-    if not np.isfinite(result).all():
-        row = np.argmin(np.isfinite(result.reshape(len(x), -1)).all(axis=1))
-        doing = f" and action {actions[0][row].tolist()}" if actions else ""
-        raise NotFiniteError(f"{name} returned NaN or infinity at the state {x[row].tolist()}{doing}")
-    return result
 
 
 def _range(ends: Any, name: str, most: int) -> Floats:

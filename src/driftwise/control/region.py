@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftwise.control.dynamics import Dynamics, Generator, Lookahead
-from driftwise.control.problem import Diffusion, NotFiniteError, Problem
+from driftwise.control.problem import Diffusion, Problem
+from driftwise.data.callbacks import NotFiniteError
 from driftwise.maths.arrays import Flags, Floats
 
 #: No solver looks further from the range than this many of its widths.

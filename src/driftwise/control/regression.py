@@ -83,10 +83,17 @@ class Regression:
             for t in range(size, len(gram))
         ]
         used = np.any(chosen, axis=0) | (np.arange(size) == 0)
+        # A solver calls the fits very often, so they keep only the functions that they use.
+        rows_used, products = np.unique(self.products[used], return_inverse=True)
+        own_states = rows_used < self.states.size
+        spaces = (
+            self.states.needed_by(rows_used[own_states]),
+            self.actions.needed_by(rows_used[~own_states] - self.states.size),
+        )
         fits = []
         for sums in (gram, *halves):
             coefficients = np.zeros((size, len(chosen)))
             for t, own in enumerate(map(np.flatnonzero, chosen)):
                 coefficients[own, t] = np.linalg.lstsq(sums[np.ix_(own, own)], sums[own, size + t], rcond=1e-13)[0]
-            fits.append(Regression(self.states, self.actions, self.products[used], coefficients[used]))
+            fits.append(Regression(*spaces, products, coefficients[used]))
         return fits

@@ -66,7 +66,7 @@ def _exact_numbers(cells: pl.Series, numbers: Callable[[], Floats]) -> pl.Series
     if cells.dtype.is_integer() and 1e6 < _largest(cells) < 9e18:
         return cells.cast(pl.Int64)
     floats = numbers()
-    stamps = pl.Series(floats, nan_to_null=bool(np.isnan(floats.sum())))
+    stamps = pl.Series(floats, nan_to_null=bool(np.isnan(floats).any()))
     if cells.dtype.is_float() or not 1e6 < np.nanmax(np.abs(floats), initial=0) < 9e18:
         return stamps
     exact = (text_cells(cells) if is_text(cells) else cells).cast(pl.Decimal(38, 12), strict=False)

@@ -5,6 +5,7 @@ import json
 import os
 import uuid
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 FORMAT_VERSION = 1
-_HEADER = "driftwise.json"
+_HEADER, _SEAL = "driftwise.json", "checksum"
 
 
 @contextmanager
@@ -59,6 +60,13 @@ def write(path: str | os.PathLike[str], kind: str, content: dict[str, Any]) -> N
 
         header = json.dumps({"version": FORMAT_VERSION, "kind": kind, "content": content}, default=store)
         archive.writestr(_HEADER, header)
+        archive.writestr(_SEAL, seal(archive))
+
+
+def seal(archive: zipfile.ZipFile) -> bytes:
+    """A checksum of the members' own checksums. A file that was edited and zipped again no longer matches it."""
+    members = sorted((member.filename, member.CRC) for member in archive.infolist() if member.filename != _SEAL)
+    return b"%08x" % zlib.crc32(json.dumps(members).encode())
 
 
 def read(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any]]:
@@ -75,11 +83,15 @@ def read(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any]]:
                 return entry
             unread.remove(entry["$array"])
             with archive.open(entry["$array"]) as member:
-                return np.lib.format.read_array(member, allow_pickle=False)
+                array = np.lib.format.read_array(member, allow_pickle=False)
+                member.read()  # A member's checksum is tested when its end is reached.
+            return array
 
         text = archive.read(_HEADER)
         version = json.loads(text)["version"]
         if version <= FORMAT_VERSION:
+            if archive.read(_SEAL) != seal(archive):
+                raise ValueError("it was changed after it was saved")
             header = json.loads(text, object_hook=restore)
             return header["kind"], header["content"]
     raise ValueError(

@@ -26,13 +26,7 @@ _ORDERS = {"day first": "dmy", "month first": "mdy", "year first": "ymd"}
 def parse_dates(text: pl.Series, name: str, place: Place, pattern: str | None) -> pl.Series:
     """Datetimes, in UTC if the cells carry offsets. Refuses a column that reads well in two ways."""
     unit: Resolution = "ns" if text.str.contains(r":\d\d[.,]\d{7}").any() else "us"
-    if pattern is not None:
-        readings = {pattern: _with_pattern(text, pattern, unit)}
-    else:
-        readings = {"": _with_spellings(text, "", unit)}  # Enough for ISO dates, and fast.
-        if readings[""].null_count() > text.null_count():
-            tidy = _tidy(text)
-            readings = {label: _with_spellings(tidy, order, unit) for label, order in _ORDERS.items()}
+    readings = _readings(text, unit) if pattern is None else {pattern: _with_pattern(text, pattern, unit)}
     valid = {label: dates for label, dates in readings.items() if dates.null_count() == text.null_count()}
     if not valid:
         row = first_row(min(readings.values(), key=pl.Series.null_count).is_null() & text.is_not_null())
@@ -52,6 +46,24 @@ def parse_dates(text: pl.Series, name: str, place: Place, pattern: str | None) -
                 "Give time_format (--time-format), such as '%d/%m/%Y' or '%m/%d/%Y'"
             )
     return dates
+
+
+def _readings(text: pl.Series, unit: Resolution) -> dict[str, pl.Series]:
+    """The column under each order of day, month and year that a sample of it allows, tidied only if need be."""
+    sample = text.gather_every(len(text) // 500 + 1)
+    for tidied, orders in ((False, {"": ""}), (False, _ORDERS), (True, _ORDERS)):
+        few = _tidy(sample) if tidied else sample
+        fitting = [
+            label
+            for label in orders
+            if _with_spellings(few, orders[label], unit, {}).null_count() == sample.null_count()
+        ]
+        if tidied or (fitting and (orders is not _ORDERS or (_tidy(sample) == sample).all())):
+            cells, known = _tidy(text) if tidied else text, dict[str, pl.Series]()
+            readings = {label: _with_spellings(cells, orders[label], unit, known) for label in fitting or orders}
+            if any(dates.null_count() == text.null_count() for dates in readings.values()):
+                break
+    return readings
 
 
 def _turns(dates: pl.Series) -> int:
@@ -76,14 +88,15 @@ def _tidy(text: pl.Series) -> pl.Series:
     return text
 
 
-def _with_spellings(text: pl.Series, order: str, unit: Resolution) -> pl.Series:
+def _with_spellings(text: pl.Series, order: str, unit: Resolution, known: dict[str, pl.Series]) -> pl.Series:
+    """`known` keeps what each pattern gave, since several orders may lead to the same one."""
     dates = pl.Series(dtype=pl.Datetime(unit)).extend_constant(None, len(text))
     for _ in range(_MAX_SPELLINGS):
         row = first_row(dates.is_null() & text.is_not_null())
         pattern = None if row is None else _spelling(text[row], order)
         if row is None or pattern is None:
             break
-        more = _with_pattern(text, pattern, unit)
+        more = known[pattern] = known[pattern] if pattern in known else _with_pattern(text, pattern, unit)
         fresh = dates.null_count() == len(dates)
         if more[row] is None or not (fresh or more.dtype == dates.dtype):
             break

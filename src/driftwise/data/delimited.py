@@ -9,7 +9,6 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -41,10 +40,11 @@ class Layout:
     types: dict[int, Any]
 
     @classmethod
-    def of(cls, text: str, wanted: Sequence[str], path: Path) -> "Layout":
-        if not text or text.isspace():
+    def of(cls, content: bytes, wanted: Sequence[str], path: Path) -> "Layout":
+        if not content or content.isspace():
             raise ValueError(f"{path} is empty")
-        head = text[:HEAD_SIZE].split("\n", HEADER_SEARCH_ROWS + 50)[: HEADER_SEARCH_ROWS + 50]
+        lines = islice(io.BytesIO(content), HEADER_SEARCH_ROWS + 50)
+        head = b"".join(lines)[:HEAD_SIZE].decode(errors="ignore").split("\n")
         present = [separator for separator in _SEPARATORS if any(separator in line for line in head)]
         readings = {
             separator: [_split(line, separator) for line in head] for separator in dict.fromkeys([",", *present])
@@ -71,26 +71,20 @@ class Layout:
         }
         return cls(separator, header, top + records.line_num, decimal, types)
 
-    def body(self, text: str) -> str:
-        """What follows the header."""
-        start = 0
-        for _ in range(self.skipped):
-            start = text.find("\n", start) + 1 or len(text)
-        return text[start:]
-
-    def table(self, body: str, path: Path, lines_before: Callable[[], int]) -> Table:
-        """Some whole lines of the file."""
+    def table(self, content: bytes, path: Path, lines_before: Callable[[], int] | None = None) -> Table:
+        """The file from its top or, with `lines_before`, some whole lines from further down."""
+        body = _Body(content, self.skipped if lines_before is None else 0, self.separator)
 
         def place(row: int) -> str:
-            return f"line {lines_before() + row + 1} of {path.name}"
+            return f"line {(self.skipped if lines_before is None else lines_before()) + row + 1} of {path.name}"
 
         def load(columns: Sequence[int], reals: Collection[int], time: int | None) -> list[pl.Series]:
-            self._refuse_short_end(body, path)
+            self._refuse_short_end(content, path)
             types = {column: pl.Float64 for column in reals if column in self.types}
             types |= {time: self.types[time]} if time in self.types else {}
-            *cells, surplus = _columns(body, self.separator, [*columns, len(self.header)], types, time)
+            *cells, surplus = body.columns([*columns, len(self.header)], types, time)
             if surplus.null_count() < len(surplus):
-                self._refuse_surplus(surplus, _columns(body, self.separator, [0], {}, None)[0], place)
+                self._refuse_surplus(surplus, body.columns([0], {}, None)[0], place)
             return cells
 
         return Table(path.name, self.header, load, place, lambda: self.decimal)
@@ -104,8 +98,8 @@ class Layout:
                 f"Name every column, and quote values that contain {self.separator!r}"
             )
 
-    def _refuse_short_end(self, body: str, path: Path) -> None:
-        *earlier, last = body[-(1 << 16) :].rsplit("\n", 9)
+    def _refuse_short_end(self, content: bytes, path: Path) -> None:
+        *earlier, last = content[-(1 << 16) :].decode(errors="ignore").rsplit("\n", 9)
         fields = [len(_split(line, self.separator)) for line in earlier[-8:] or [self.separator.join(self.header)]]
         if re.match(r"\W*\d", last) and len(_split(last, self.separator)) < min(len(self.header), *fields):
             raise ValueError(
@@ -116,20 +110,19 @@ class Layout:
 def open_delimited(path: Path, wanted: Sequence[str], encoding: str | None) -> Table:
     """Read a whole text table."""
     with OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
-        text = decoded(file.read(), encoding, path)
-    layout = Layout.of(text, wanted, path)
-    return layout.table(layout.body(text), path, lambda: layout.skipped)
+        content = as_utf8(file.read(), encoding, path)
+    return Layout.of(content, wanted, path).table(content, path)
 
 
-def decoded(content: bytes, encoding: str | None, path: Path) -> str:
+def as_utf8(content: bytes, encoding: str | None, path: Path) -> bytes:
     """Text whose lines end in one way."""
     matches = charset_normalizer.from_bytes(content, cp_isolation=[encoding] if encoding else _ENCODINGS, threshold=10)
     # A table of numbers has too few words to judge by, so any Unicode reading beats the Western one.
     best = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
     if best is None:
         raise ValueError(f"{path} is not text in {encoding or 'a usual encoding'}; give encoding (--encoding)")
-    text = str(best).rstrip("\x1a")
-    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    text = (content if best.encoding == "utf_8" and not best.bom else str(best).encode()).rstrip(b"\x1a")
+    return text.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
 
 
 def _dialect(separator: str) -> dict[str, Any]:
@@ -146,44 +139,51 @@ def _split(line: str, separator: str) -> list[str]:
     return next(csv.reader([_unmarked(line[: csv.field_size_limit()], separator)], **_dialect(separator)), [])
 
 
-def _columns(
-    body: str, separator: str, columns: Sequence[int], types: dict[int, Any], time: int | None
-) -> list[pl.Series]:
-    """Some columns of the body: of these `types` if their cells allow, or else as text. Absent fields are null."""
-    if separator != " " and not ('"' in body and re.search(f'[^{separator}\n"]"[^{separator}\n"]', body)):
-        parse = partial(_parsed, body.encode(), separator, columns)
-        if types:
+@dataclass(frozen=True)
+class _Body:
+    """Rows of data, after some lines that are not."""
+
+    content: bytes
+    skipped: int
+    separator: str
+
+    def columns(self, columns: Sequence[int], types: dict[int, Any], time: int | None) -> list[pl.Series]:
+        """Of these `types` if their cells allow, or else as text. Absent fields are null."""
+        inner_quote = f'[^{self.separator}\n"]"[^{self.separator}\n"]'.encode()
+        start = sum(map(len, islice(io.BytesIO(self.content), self.skipped)))
+        quoted = self.content.find(b'"', start) >= 0
+        if self.separator != " " and not (quoted and re.compile(inner_quote).search(self.content, start)):
             with suppress(pl.exceptions.ComputeError):
-                cells = parse(types)
+                cells = self._parsed(columns, types)
                 stamps = cells[columns.index(time)] if time in types else pl.Series([0])
                 # A row without a time may be a note, and a large real stamp has digits that a float would lose.
                 if not stamps.has_nulls() and (stamps.dtype.is_integer() or stamps.is_between(-1e6, 1e6).all()):
                     return cells
-                return parse({column: dtype for column, dtype in types.items() if column != time})
-        with suppress(pl.exceptions.ComputeError):  # Polars is strict about quotes, where spreadsheets are not.
-            return parse({})
-    rows = [[row[c] if c < len(row) else None for c in columns] for row in _records(body, separator)]
-    return pl.DataFrame(rows, {str(i): pl.String for i in range(len(columns))}, orient="row").get_columns()
+                return self._parsed(columns, {column: dtype for column, dtype in types.items() if column != time})
+            with suppress(pl.exceptions.ComputeError):  # Polars is strict about quotes, where spreadsheets are not.
+                return self._parsed(columns, {})
+        rows = [[row[c] if c < len(row) else None for c in columns] for row in self._records(start)]
+        return pl.DataFrame(rows, {str(i): pl.String for i in range(len(columns))}, orient="row").get_columns()
 
+    def _parsed(self, columns: Sequence[int], types: dict[int, Any]) -> list[pl.Series]:
+        frame = pl.scan_csv(
+            self.content,
+            has_header=False,
+            skip_lines=self.skipped,
+            separator=self.separator,
+            schema={f"column_{column}": types.get(column, pl.String) for column in range(max(columns) + 1)},
+            truncate_ragged_lines=True,
+            missing_columns="insert",
+            extra_columns="ignore",
+            raise_if_empty=False,
+        )
+        return frame.select(pl.col(f"column_{c}").alias(str(i)) for i, c in enumerate(columns)).collect().get_columns()
 
-def _parsed(body: bytes, separator: str, columns: Sequence[int], types: dict[int, Any]) -> list[pl.Series]:
-    frame = pl.scan_csv(
-        body,
-        has_header=False,
-        separator=separator,
-        schema={f"column_{column}": types.get(column, pl.String) for column in range(max(columns) + 1)},
-        truncate_ragged_lines=True,
-        missing_columns="insert",
-        extra_columns="ignore",
-        raise_if_empty=False,
-    )
-    return frame.select(pl.col(f"column_{c}").alias(str(i)) for i, c in enumerate(columns)).collect().get_columns()
-
-
-def _records(body: str, separator: str) -> Iterator[list[str]]:
-    lines = (line.replace("\t", " ").strip() if separator == " " else line for line in io.StringIO(body))
-    for record in csv.reader(lines, **_dialect(separator)):
-        swallowed = [cell for cell in islice(reversed(record), 1) if cell.count("\n") > 1 and cell.endswith("\n")]
-        if swallowed and separator in swallowed[0]:
-            raise csv.Error(f"a quote is never closed, at {swallowed[0][:40]!r}")
-        yield record
+    def _records(self, start: int) -> Iterator[list[str]]:
+        text, separator = io.StringIO(self.content[start:].decode()), self.separator
+        lines = (line.replace("\t", " ").strip() if separator == " " else line for line in text)
+        for record in csv.reader(lines, **_dialect(separator)):
+            swallowed = [cell for cell in record[-1:] if cell.count("\n") > 1 and cell.endswith("\n")]
+            if swallowed and separator in swallowed[0]:
+                raise csv.Error(f"a quote is never closed, at {swallowed[0][:40]!r}")
+            yield record

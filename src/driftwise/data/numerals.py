@@ -63,10 +63,11 @@ def parse_numbers(
 def _from_text(
     cells: pl.Series, name: str, place: Place, decimal: str | None, hint: Callable[[], str | None]
 ) -> Floats:
-    plain = cells.cast(pl.Float64, strict=False)
-    all_plain = text_cells(cells.filter(plain.is_null())).is_null().all()
-    if all_plain and (decimal or decimal_mark(cells.head(200)) or hint()) == ".":
-        return plain.to_numpy()
+    usual = decimal or decimal_mark(cells.head(200)) or hint()
+    if usual == "." or (usual == "," and not cells.str.contains(".", literal=True).any()):
+        plain = (cells if usual == "." else cells.str.replace(",", ".", literal=True)).cast(pl.Float64, strict=False)
+        if not plain.has_nulls() or text_cells(cells.filter(plain.is_null())).is_null().all():
+            return plain.to_numpy()
     text = text_cells(cells)
     truth = _truth(text)
     if truth.null_count() == text.null_count():

@@ -77,12 +77,12 @@ def cleaned(cells: Cells, request: Request, ordered: Ordered, pasts: Mapping[int
     values = {i: cells.frame[str(i)].to_numpy()[ordered.order] for i in range(len(cells.names))}
     usable = ordered.placed if terminal is None else ordered.placed & ~terminal
     for column in values.values():
-        usable = usable if np.isfinite(column.sum()) else usable & (column == column)
+        usable = usable if np.isfinite(column).all() else usable & (column == column)
     results, later = _computed(cells, request, ordered, values, usable, pasts or {})
 
     kept = usable
     for result in results:
-        kept = kept if np.isfinite(result.sum()) else kept & (result == result)
+        kept = kept if np.isfinite(result).all() else kept & (result == result)
     kept = kept if terminal is None else kept | (terminal & ordered.placed)
     width = len(request.states)
     actions = stacked(results[1 + width :]) if results[1 + width :] else None
@@ -141,7 +141,7 @@ def _computed(
     results = []
     for formula in formulas:
         result = history.own(formula(inputs, history))
-        if not np.isfinite(result.sum()):
+        if not np.isfinite(result).all():
             undefined = np.flatnonzero(~np.isfinite(result) & ~history.warming_up())
             if len(undefined):
                 row = ordered.sources(np.flatnonzero(usable)[undefined[:1]])[0]

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from driftwise.bases.domain import Domain
+from driftwise.data.callbacks import checked
 from driftwise.data.checks import paired, points, real_array
 from driftwise.data.doubts import warn
 from driftwise.evaluation.action_effects import CURVATURE_STEP, ActionEffects, learn_effects
@@ -70,35 +71,19 @@ def known_advantage(
     (n, d), k = x.shape, a.shape[1]
     if drift is None and k != d:
         raise ValueError(f"give drift=: an action with {k} column(s) cannot simply add to the drift of {d} state(s)")
-    draws = _call(policy, "policy", (n, -1, k), x)
+    draws = checked("policy", policy, [(n, -1, k)], x)
     gradient = surface.gradient(x)
     if volatility is not None:
         hessian = np.stack([surface.curvature(x, i, CURVATURE_STEP * domain.spread[i]) for i in range(d)], axis=1)
 
     def rate(action: Floats) -> Floats:
-        total = np.sum(gradient * (action if drift is None else _call(drift, "drift", (n, d), x, action)), axis=1)
+        total = np.sum(gradient * (action if drift is None else checked("drift", drift, [(n, d)], x, action)), axis=1)
         if reward is not None:
-            total += _call(reward, "reward", (n,), x, action)
+            total += checked("reward", reward, [(n,)], x, action)
         if volatility is not None:
-            result = np.asarray(volatility(x, action))
-            noise = _call(lambda: result, "volatility", (n, d, -1))
-            noise = noise if result.ndim == 3 else noise * np.eye(d)
+            noise = checked("volatility", volatility, [(n, d), (n, d, -1)], x, action)
+            noise = noise if noise.ndim == 3 else noise[:, :, None] * np.eye(d)
             total += np.einsum("kiw,kij,kjw->k", noise, hessian, noise) / 2
         return total
 
     return rate(a) - np.mean([rate(action) for action in draws.transpose(1, 0, 2)], axis=0)
-
-
-def _call(function: Callable[..., Any], name: str, shape: tuple[int, ...], *arguments: Floats) -> Floats:
-    """Call a user's function. Its result may leave out axes of length 1, and a −1 in `shape` is any length."""
-    result = real_array(function(*arguments), f"the result of {name}")
-    try:
-        shaped = result.reshape(shape)
-        if [size for size in shaped.shape if size != 1] != [size for size in result.shape if size != 1]:
-            raise ValueError
-    except ValueError:
-        wanted = ", ".join("any" if size < 0 else str(size) for size in shape)
-        raise ValueError(f"{name} must return shape ({wanted}); got {result.shape}") from None
-    if not np.isfinite(shaped).all():
-        raise ValueError(f"{name} returned NaN or infinity")
-    return shaped.astype(float)

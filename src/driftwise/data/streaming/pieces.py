@@ -10,7 +10,7 @@ import polars as pl
 
 from driftwise.data.checks import matching_columns
 from driftwise.data.columns import used_columns
-from driftwise.data.delimited import HEAD_SIZE, OPENERS, Layout, decoded
+from driftwise.data.delimited import HEAD_SIZE, OPENERS, Layout, as_utf8
 from driftwise.data.request import Request
 from driftwise.data.sources import PARQUET, WORKBOOKS, open_lazy, reporting_unreadable
 from driftwise.data.table import Table
@@ -56,14 +56,13 @@ class Piece:
                 return open_lazy(rows, str(self.path), self.start)
             with _opened(self.path) as file:
                 file.seek(self.start)
-                text = decoded(file.read(self.stop - self.start), encoding, self.path)
-        return self.layout.table(text if self.start else self.layout.body(text), self.path, self._lines_before)
+                text = as_utf8(file.read(self.stop - self.start), encoding, self.path)
+        return self.layout.table(text, self.path, self._lines_before if self.start else None)
 
     def _lines_before(self) -> int:
-        assert self.layout is not None
         with _opened(self.path) as file:
             sizes = (min(PIECE_BYTES, self.start - at) for at in range(0, self.start, PIECE_BYTES))
-            return sum(file.read(size).count(b"\n") for size in sizes) or self.layout.skipped
+            return sum(file.read(size).count(b"\n") for size in sizes)
 
 
 def cut(request: Request, limits: tuple[int, int], path: Path) -> list[Piece]:
@@ -89,10 +88,10 @@ def cut(request: Request, limits: tuple[int, int], path: Path) -> list[Piece]:
                     f"{path} holds over {MAX_WHOLE_BYTES >> 20} MB of text that cannot be read in pieces. "
                     "Save it as Parquet or uncompressed UTF-8, or split it"
                 )
-            text = decoded(head, request.encoding, path)
+            text = as_utf8(head, request.encoding, path)
             layout = Layout.of(text, request.wanted, path)
             edges = [0, len(head)] if whole else _edges(file, layout, limits[1], path.stat().st_size)
-            ended = text.endswith("\n") if whole else (file.seek(-1, 2), file.read(1))[1] == b"\n"
+            ended = text.endswith(b"\n") if whole else (file.seek(-1, 2), file.read(1))[1] == b"\n"
     return [piece(layout.header, *ends, layout, ends[1] == edges[-1] and not ended) for ends in pairwise(edges)]
 
 
