@@ -8,7 +8,7 @@ from driftwise.agents.agent import Agent
 from driftwise.report.figures import Picture, curves_figure
 from driftwise.report.page import Section, write_page
 
-_CURVES = {"total": "episode total", "discounted": "discounted total", "temperature": "temperature"}
+_CURVES = {"total": "episode total", "discounted": "discounted total", "temperature": "temperature α"}
 
 
 def draw(agent: Agent) -> Picture:

@@ -26,7 +26,7 @@ class Score:
         count = len(self.total)
 
         def line(label: str, values: Floats) -> str:
-            error = f" ± {values.std(ddof=1) / count**0.5:.2g}" if count > 1 else ""
+            error = f" ± {values.std(ddof=1) / count**0.5:.3g}" if count > 1 else ""
             return f"{label}: {values.mean():.5g}{error}"
 
         labels = "Total reward", "Discounted reward", "Sum of the reward rate over steps", "Steps"

@@ -18,7 +18,7 @@ def checked(
 ) -> Floats:
     """The result, in the first of `shapes` that it fits. A −1 in a shape is any length.
 
-    The function may return one number for all, and may add or leave out axes of length 1.
+    The function may return one number for all, and may add or leave out further axes of length 1.
     """
     with np.errstate(all="ignore"):
         result: Array = real_array(function(x, *actions), f"the result of {name}").astype(float, copy=False)
@@ -41,7 +41,9 @@ def checked(
 
 
 def _fits(result: Array, shape: tuple[int, ...]) -> bool:
+    if not result.size or shape[0] not in (1, len(result)):
+        return False
     try:
-        return result.size > 0 and result.reshape(shape).squeeze().shape == result.squeeze().shape
+        return result.reshape(shape).squeeze().shape == result.squeeze().shape
     except ValueError:
         return False
