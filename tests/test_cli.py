@@ -108,14 +108,20 @@ def test_solve(run, tmp_path):
 
 
 def test_large_files_are_streamed_unasked_with_the_same_answer(run, monkeypatch):
-    from driftwise.data.streaming import scan
-
     whole = json.loads(run(f"evaluate {LOG} --reward x^2 --json"))
-    monkeypatch.setattr(scan, "_LARGE_BYTES", 1000)
+    monkeypatch.setattr("driftwise.data.streaming.scan._LARGE_BYTES", 1_000_000)
     monkeypatch.setattr("driftwise.read", None)
     streamed = json.loads(run(f"evaluate {LOG} --reward x^2 --json"))
     for key in ("rows", "dropped", "at", "value", "low"):
         np.testing.assert_allclose(streamed[key], whole[key], rtol=1e-6)
+
+
+def test_large_files_that_cannot_be_streamed_are_read_whole_if_they_may_fit(run, monkeypatch):
+    pl.read_csv("log.csv").sample(fraction=1, shuffle=True, seed=0).write_csv("log.csv")
+    monkeypatch.setattr("driftwise.data.streaming.pieces.PIECE_BYTES", 500_000)
+    monkeypatch.setattr("driftwise.data.streaming.scan._LARGE_BYTES", 1_000_000)
+    assert json.loads(run(f"evaluate {LOG} --reward x --json"))["rows"] == 39_999
+    assert "log.csv has rows out of order" in run(f"evaluate {LOG} --reward x --stream")
 
 
 def test_without_any_writable_cache_kernels_compile_and_say_so():

@@ -2,8 +2,9 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -60,15 +61,20 @@ class Log:
         return driftwise.read(settings.pop("file"), **settings)
 
     def open(self, stream: bool | None) -> "Rows":
-        """Read the log, or scan it. By default, only large files are scanned."""
-        from driftwise.data.streaming.scan import is_large
+        """Read the log, or scan it. By default, large files are scanned, unless they cannot be and may yet fit."""
+        from driftwise.data.streaming.pieces import NotStreamableError
+        from driftwise.data.streaming.scan import bulk
+        from driftwise.report.progress import progress_line
 
-        settings = asdict(self)
-        return (
-            driftwise.scan(settings.pop("file"), **settings)
-            if stream or (stream is None and is_large(self.file))
-            else self.read()
-        )
+        settings, size = asdict(self), bulk(self.file) if stream is None else math.inf if stream else 0
+        if size > 1:
+            data = driftwise.scan(settings.pop("file"), **settings)
+            if size > 10:
+                return data
+            with suppress(NotStreamableError), progress_line("Reading") as show:
+                len(data.running_on(None, show))
+                return data
+        return self.read()
 
     def protect(self, *outputs: Path | None) -> None:
         """Refuse to write over the log, or to write two results to one file."""

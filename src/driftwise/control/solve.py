@@ -42,6 +42,8 @@ class _Settings:
     tolerance: float
     flow: bool
     flow_step: float | None
+    #: Whether polynomials are already known to fall short.
+    needs_grid: bool = False
 
 
 def solve(
@@ -105,7 +107,8 @@ def _from_log(data: Trajectories, settings: _Settings, progress: Progress) -> So
     with single_threaded_blas():
         whole, *halves = learn_problems(data, settings.beta)
     solution = _solved(whole, settings, progress)
-    test, rough = _test_states(whole, settings.seed), replace(settings, tolerance=0.01, flow=False)
+    test = _test_states(whole, settings.seed)
+    rough = replace(settings, tolerance=0.01, flow=False, needs_grid="grid" in solution.diagnostics.method)
     first, second = (_solved(half, rough, progress).function.value(test) for half in halves)
     noise = float(np.abs(first - second).max() / 2 / value_scale(solution.function.value(test)))
     doubts = [*solution.diagnostics.warnings, *_leaving(whole, solution, test, data.state_names)]
@@ -146,7 +149,7 @@ def _solved(stated: Problem, settings: _Settings, progress: Progress) -> Solutio
     can_grid &= dynamics.exact or (dynamics.diffusive and has_edges)
     level = (
         None
-        if can_grid and has_edges and problem.dimension < 3
+        if can_grid and (settings.needs_grid or (has_edges and problem.dimension < 3))
         else _best_level(hamiltonian, settings, test, progress, can_grid)
     )
     outcome = None if level is None else level.outcome

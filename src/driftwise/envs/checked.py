@@ -26,7 +26,7 @@ class Checked:
     def __init__(self, env: Any) -> None:
         if not isinstance(env, gymnasium.Env):
             raise ValueError(f"the environment must be one gymnasium.Env; got {type(env).__name__}")
-        self.env, self.steps, self._episode_steps, self._fixed = env, 0, 0, attribute(env, "dt")
+        self.env, self.steps, self._episode_steps = env, 0, 0
         self.name = type(env.unwrapped).__name__ if env.spec is None else env.spec.id
         self.time_unit = unit if str(unit := attribute(env, "time_unit")) in SECONDS else None
         self._observations, self._actions = env.observation_space, env.action_space
@@ -65,7 +65,7 @@ class Checked:
         result = self.env.step(action.astype(self._actions.dtype).reshape(self._actions.shape))
         try:
             observation, reward, terminated, truncated, info = result
-            dt = info.get("dt", self._fixed)
+            dt = info["dt"] if "dt" in info else attribute(self.env, "dt")
         except (ValueError, TypeError, AttributeError):
             raise ValueError(
                 "the environment's step must return (observation, reward, terminated, truncated, info), as in Gymnasium"

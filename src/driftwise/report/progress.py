@@ -26,7 +26,12 @@ def progress_line(job: str) -> Iterator[Progress]:
             seconds = time.monotonic() - start
             if seconds > _QUIET_SECONDS:
                 bar = bar or stack.enter_context(_bar())
-                bar.update(0, description=f"{job}: {stage} ({seconds:.0f} s)", completed=share, total=share and 1)
+                bar.update(
+                    0,
+                    description=f"{job}: {stage} ({seconds:.0f} s)",
+                    completed=share,
+                    total=None if share is None else 1,
+                )
 
         try:
             yield show

@@ -4,6 +4,7 @@ import copy
 import os
 from collections.abc import Iterable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -11,7 +12,7 @@ import polars as pl
 from driftwise.data.doubts import warn
 from driftwise.data.passes import Plan, Stream, Total, Work
 from driftwise.data.request import Request
-from driftwise.data.sources import PARQUET, WORKBOOKS, find_files, reporting_unreadable
+from driftwise.data.sources import PARQUET, find_files, reporting_unreadable
 from driftwise.data.streaming import pieces
 from driftwise.data.streaming.index import Index, build_index
 from driftwise.data.streaming.runners import Runner
@@ -34,20 +35,16 @@ def scan(
     return Scan(source, Request(time=time, state=state, reward=reward, **settings))
 
 
-def is_large(source: str) -> bool:
-    """Whether the files are better streamed than read."""
-    share = 0.0
-    for path in find_files(source):
+def bulk(source: str) -> float:
+    """The size of the files, as a multiple of the most that is better read whole."""
+
+    def one(path: Path) -> float:
         with reporting_unreadable(path):
-            if path.suffix.lower() in WORKBOOKS:
-                return False
             if path.suffix.lower() in PARQUET:
-                share += pl.scan_parquet(path, glob=False).select(pl.len()).collect().item() / _LARGE_ROWS
-            else:
-                share += path.stat().st_size / _LARGE_BYTES
-        if share > 1:
-            return True
-    return False
+                return float(pl.scan_parquet(path, glob=False).select(pl.len()).collect().item() / _LARGE_ROWS)
+            return path.stat().st_size / _LARGE_BYTES
+
+    return sum(map(one, find_files(source)))
 
 
 class Scan(Stream):
