@@ -16,6 +16,7 @@ plugins:
             show_bases: false
             heading_level: 3
             members_order: source
+            merge_init_into_class: true
             docstring_section_style: list
             docstring_options: { warnings: false }
             filters: ["!^_", "!^(pack|unpack|checked|greedy|of_runs|first_live|sample_rows|columns|space|leaves)$"]

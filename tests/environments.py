@@ -13,6 +13,8 @@ class Regulator(gymnasium.Env):
     The user sees time multiplied by `unit`, the action as centre + gear·U, and the state as shift + zoom·X.
     """
 
+    duration = 2
+
     def __init__(self, a=-0.3, noise=0.3, unit=1.0, centre=0.0, gear=1.0, shift=0.0, zoom=1.0, steps=(0.01, 0.06)):
         vars(self).update(a=a, noise=noise, unit=unit, centre=centre, gear=gear, shift=shift, zoom=zoom, steps=steps)
         self.observation_space = Box(-np.inf, np.inf, (1,), np.float64)
@@ -35,7 +37,7 @@ class Regulator(gymnasium.Env):
         amount = -((self.x**2 + later**2) / 2 + u**2) * dt
         self.x, self.t = later, self.t + dt
         info = {"dt": dt * self.unit}
-        return np.array([self.shift + self.zoom * later]), amount * self.unit, False, self.t >= 2, info
+        return np.array([self.shift + self.zoom * later]), amount * self.unit, False, self.t >= self.duration, info
 
 
 class Timer(gymnasium.Env):

@@ -39,6 +39,15 @@ def test_units_and_ranges_do_not_matter(algorithm):
     assert max(errors(agent, Regulator(**odd), 2)) < 0.12
 
 
+@pytest.mark.parametrize("algorithm", ["ct-sac", "ct-td3"])
+def test_a_plant_that_runs_away_under_random_actions_is_still_learned(algorithm):
+    class Unstable(Regulator):
+        duration = 12
+
+    agent = dw.train(lambda: Unstable(a=0.45, noise=0.1), discount_rate=1, algorithm=algorithm, steps=40_000)
+    assert max(errors(agent, Unstable(a=0.45), 1)) < 0.2
+
+
 @pytest.mark.parametrize("steps", [(0.02,), (0.001, 0.4), (1e-4,)])
 def test_a_reward_rate_of_one_is_worth_the_horizon_although_time_runs_out(steps):
     agent = dw.train(lambda: Timer(steps=steps), discount_rate=0.5, steps=3000)

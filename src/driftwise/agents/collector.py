@@ -42,6 +42,9 @@ class Collector:
         self.step_seconds = min(self.step_seconds, (perf_counter() - began) / (self.steps - steps))
         return np.array(rows, np.float32)
 
+    def restart(self, env: int) -> None:
+        self.states[env] = self._envs[env].reset()
+
     def _hold(self, env: Checked, action: Floats, hold: float) -> tuple[list[tuple[float, float, bool, Floats]], bool]:
         """The time, discounted amount, survival and state after each step; and whether the episode is over."""
         path, time, amount, beta = [], 0.0, 0.0, self._beta

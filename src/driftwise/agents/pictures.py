@@ -23,6 +23,9 @@ def write_report(agent: Agent, path: str | os.PathLike[str]) -> None:
     """The summary, the warnings, the curves and the settings on one page."""
     facts = agent.diagnostics
     caption = f"Means over the same {facts.settings['test_episodes']} episodes each time, without exploration."
-    table = [("Setting", "Value"), *((name, str(value)) for name, value in facts.settings.items())]
+    table = [
+        ("Setting", "Value"),
+        *((name, "chosen" if value is None else str(value)) for name, value in facts.settings.items()),
+    ]
     sections = [Section("Evaluations", caption, draw(agent)), Section("Settings", "", table=table)]
     write_page(path, f"An agent for {facts.environment}", facts.facts(), facts.warnings, sections)

@@ -17,8 +17,6 @@ from driftwise.maths.arrays import Floats
 
 #: Critic updates in a compiled call.
 _CALL = 32
-#: Where actions are held for longer than this many steps, a transition earns more updates.
-_STEPS_PER_TRANSITION = 8
 #: The averaged networks look back over no more updates than this.
 _LONGEST_AVERAGE = 4000
 
@@ -49,7 +47,8 @@ class Run:
         while self._owed < _CALL and (not fresh or more()):
             before = self.steps
             fresh.append(self._collect(self._explore(), more))
-            self._owed += self.settings.updates * max(len(fresh[-1]), (self.steps - before) / _STEPS_PER_TRANSITION)
+            # A stretched reference step makes fewer transitions, but should not cost updates.
+            self._owed += self.settings.updates * min(len(fresh[-1]) * self._stretch, self.steps - before)
         if self.settings.normalised:
             self.scales = self.scales.updated(self.replay.named(np.concatenate(fresh)), self.settings.replay)
         factor = min(max(unit / self.scales.unit, 0.5), 2.0)
@@ -66,6 +65,9 @@ class Run:
         hold = self.settings.hold * self.scales.step * (1 - 1e-6)  # Rounding must not add a step on an even clock.
         rows = self.collector.round(actions, self.scales.origin, hold, more)
         self.replay.add(rows)
+        # An unstable plant would go on to swamp the scales and the loss. Cutting an episode short biases nothing.
+        for i in self.scales.runaways(self.replay.named(rows).end) if self.scales.count else ():
+            self.collector.restart(i)
         return rows
 
     def _explore(self) -> Floats:

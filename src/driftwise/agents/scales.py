@@ -8,9 +8,10 @@ import numpy as np
 
 from driftwise.agents.replay import Rows, Stretch
 from driftwise.agents.targets import Batch, Leg
-from driftwise.maths.arrays import Floats
+from driftwise.maths.arrays import Floats, Ints
 
-_CLIP = 10.0
+#: In deviations: where inputs are cut, and where a state or a cost counts as running away.
+_CLIP, _UNUSUAL = 10.0, 3.0
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,12 @@ class Scales:
         surplus = rows.end.amount.astype(float) - self.level * self._lost(rows.end).astype(float)
         square = (1 - share) * self.square + share * float(surplus @ surplus) / len(surplus)
         return replace(self, mean=mean, variance=variance, square=square, count=count)
+
+    def runaways(self, end: Stretch) -> Ints:
+        """The rows that end both unusually far out and at an unusual cost."""
+        surplus = (end.amount - self.level * self._lost(end)) / np.maximum(end.duration / self.step, 1)
+        costly = np.flatnonzero(surplus < -_UNUSUAL * self.unit)
+        return costly[np.abs(self.standardised(end.states[costly])).max(axis=1) > _UNUSUAL] if len(costly) else costly
 
     def _lost(self, stretch: Stretch) -> Floats:
         """1 − γ, without cancellation."""

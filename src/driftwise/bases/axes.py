@@ -153,20 +153,6 @@ def _legendre(u: Floats, degree: int) -> Floats:
 
 
 @kernel
-def _mix(first: Floats, values: Floats, modes: Floats) -> Floats:
-    """modes @ _scatter(first, values), without its zeros."""
-    table = np.empty((len(modes), len(first)))
-    for j in range(len(modes)):
-        mode, row = modes[j], table[j]
-        for k in range(len(first)):
-            total = 0.0
-            for i in range(4):
-                total += values[k, i] * mode[np.uintp(first[k] + i)]
-            row[k] = total
-    return table
-
-
-@kernel
 def _legendre_slopes(table: Floats, scale: float) -> Floats:
     """P′ⱼ = P′ⱼ₋₂ + (2j − 1) Pⱼ₋₁, for j from 1."""
     slopes = np.zeros((len(table) + 1, table.shape[1]))
