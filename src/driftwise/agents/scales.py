@@ -73,9 +73,9 @@ class Scales:
         return replace(self, mean=mean, variance=variance, square=square, count=count)
 
     def runaways(self, end: Stretch) -> Ints:
-        """The rows that end both unusually far out and at an unusual cost."""
+        """The rows that end both unusually far out and at an unusual cost. A reward above zero cannot run away."""
         surplus = (end.amount - self.level * self._lost(end)) / np.maximum(end.duration / self.step, 1)
-        costly = np.flatnonzero(surplus < -_UNUSUAL * self.unit)
+        costly = np.flatnonzero((surplus < -_UNUSUAL * self.unit) & (end.amount < 0))
         return costly[np.abs(self.standardised(end.states[costly])).max(axis=1) > _UNUSUAL] if len(costly) else costly
 
     def _lost(self, stretch: Stretch) -> Floats:
