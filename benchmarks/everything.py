@@ -3,12 +3,15 @@
 Give words to run only the cases whose names hold one of them.
 """
 
+import compileall
 import sys
 import tempfile
 from pathlib import Path
 
 from cases import commands, evaluating, reading, solving, training
 from timing import header, row, timed
+
+import driftwise
 
 
 def best(function):
@@ -22,6 +25,7 @@ def text(seconds):
     return f"{seconds / scale:.3g} {unit}"
 
 
+compileall.compile_dir(Path(driftwise.__file__).parent, quiet=1)  # As pip does.
 header("Case", "Sizes", "Small", "Large", "Floor or peer", "Small ÷ floor", "Large ÷ floor")
 with tempfile.TemporaryDirectory() as folder:
     for module in (reading, evaluating, solving, training, commands):

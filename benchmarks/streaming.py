@@ -78,8 +78,8 @@ def speed(folder):
     fit = fastest(lambda: dw.evaluate(data, discount_rate=1), 3)[1]
     read = fastest(lambda: len(pl.read_parquet(source)), 3)[1]
     stream = fastest(lambda: streamed(source), 3)[1]
-    header("Rows", "In-memory fit", "Polars read", "Passes", "Streamed", "Streamed / (1.3 × fit + passes × read)")
-    row(f"{len(data):,}", fit, read, passes, stream, stream / (1.3 * fit + passes * read))
+    header("Rows", "In-memory fit", "Polars read", "Passes", "Streamed", "Streamed ÷ (fit + passes × read)")
+    row(f"{len(data):,}", fit, read, passes, stream, stream / (fit + passes * read))
 
 
 def cluster(folder):

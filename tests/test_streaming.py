@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from truths import controlled
 
 import driftwise as dw
-from driftwise.data.streaming import pieces
+from driftwise.data.streaming import direct, pieces
 from driftwise.evaluation import estimate, order
 
 COLUMNS = {"time": "t", "state": "x", "reward": "x^2"}
@@ -104,6 +104,7 @@ def test_the_names_of_files_need_not_follow_time(tmp_path):
 def test_passes_that_sample_the_log_agree_too(tmp_path, monkeypatch, episodes, fixed):
     monkeypatch.setattr(estimate, "PLAIN_SCORE_ROWS", 40_000)
     monkeypatch.setattr(order, "_SAMPLE_ROWS", 4096)
+    monkeypatch.setattr(direct, "_WINDOW", 11_110)
     frame = table(150_000, episodes, interleaved=episodes == 5)
     assert_same(write(frame, tmp_path, [33_333, 99_999]), fixed=fixed, episode="e")
 

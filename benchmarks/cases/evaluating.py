@@ -84,8 +84,12 @@ def saving(result, folder):
 
 PRODUCT, SPLINE = "the product in a dense LSTD", "SciPy's spline"
 CASES = [
-    *((f"evaluate, {d} states", (20_000, 200_000), PRODUCT, default(d)) for d in (1, 2, 3, 5, 10, 30)),
-    *((f"{name}, {d} states", POINTS, SPLINE, asked(name, d)) for d in (1, 3) for name in ("value", "gradient")),
+    *((f"evaluate, {d} state{'s' * (d > 1)}", (20_000, 200_000), PRODUCT, default(d)) for d in (1, 2, 3, 5, 10, 30)),
+    *(
+        (f"{name}, {d} state{'s' * (d > 1)}", POINTS, SPLINE, asked(name, d))
+        for d in (1, 3)
+        for name in ("value", "gradient")
+    ),
     *(
         (f"{name}, 2 states", POINTS, f"{SPLINE}, no interval", asked(name, 2))
         for name in ("interval", "gradient_interval")

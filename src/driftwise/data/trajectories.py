@@ -31,8 +31,12 @@ class Columns(NamedTuple):
         return self.take(np.argmax(live, keepdims=True)) if live.any() else None
 
     @classmethod
-    def joined(cls, parts: Sequence["Columns"]) -> "Columns":
-        return cls._make(None if same[0] is None else np.concatenate(same) for same in zip(*parts, strict=True))
+    def joined(cls, parts: Sequence["Columns | None"]) -> "Columns":
+        """Those of the parts that there are, one after another. A single one is not copied."""
+        first, *others = filter(None, parts)
+        if not others:
+            return first
+        return cls._make(None if same[0] is None else np.concatenate(same) for same in zip(first, *others, strict=True))
 
 
 class Trajectories:

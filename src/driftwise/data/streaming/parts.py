@@ -1,25 +1,22 @@
 """Reading one piece on its own, as rows of the whole log."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-import polars as pl
 
-from driftwise.data.checks import find_column
-from driftwise.data.chunks import ROWS_AFTER, ROWS_BEFORE, Chunk
-from driftwise.data.clock import Clock, parse_stamps
+from driftwise.data.chunks import Chunk
+from driftwise.data.clock import Clock
 from driftwise.data.columns import typed_columns
-from driftwise.data.formula import Formula
-from driftwise.data.history import History, Past
+from driftwise.data.history import Past
 from driftwise.data.passes import Plan, Total, Work
 from driftwise.data.request import Request
-from driftwise.data.rows import Rows, cleaned, in_order, stacked
-from driftwise.data.sources import reporting_unreadable
+from driftwise.data.rows import Rows, cleaned, in_order
+from driftwise.data.streaming.direct import windows
 from driftwise.data.streaming.pieces import Piece
 from driftwise.data.trajectories import Columns, Trajectories
-from driftwise.maths.arrays import Array, Ints
+from driftwise.maths.arrays import Ints
 
 
 @dataclass(frozen=True)
@@ -35,16 +32,6 @@ class Part:
     context: dict[int, tuple[Columns | None, Columns | None]]
     #: Whether the file's rows are one run as they stand, so that any of their rows and columns can be read alone.
     direct: bool
-
-    def narrowed(self, plan: Plan) -> "Part":
-        """Of a direct part, only the rows that a pass visits, and their context."""
-        start, size = int(self.positions[0]), int(self.sizes[0])
-        low, high = plan.span(start, start + size)
-        low, high = max(low - start - ROWS_BEFORE, 0), min(high - start + ROWS_AFTER, size)
-        before, after = self.context.get(0, (None, None))
-        context = {0: (None if low else before, None if high < size else after)} if plan.only is None else {}
-        piece = replace(self.piece, start=self.piece.start + low, stop=self.piece.start + high)
-        return Part(piece, self.positions + low, np.array([high - low]), {}, context, True)
 
 
 @dataclass(frozen=True)
@@ -65,40 +52,13 @@ class Reader:
         """`work` on the chunks of some parts of a log with that many rows."""
         return work(chunk for part in parts for whole in self._wholes(part, plan, rows) for chunk in plan.chunks(whole))
 
-    def _direct(self, piece: Piece, only: str | None) -> Rows:
-        """Rows that have been checked before. With `only`, the other arrays are left blank, and are not read."""
-        request, table, n = self.request, piece.table(None), piece.stop - piece.start
-        formulas = [Formula.bind(text, table.header) for text in request.formulas]
-        fields = {"rewards": formulas[:1], "states": formulas[1 : 1 + len(request.states)]}
-        fields["actions"] = formulas[1 + len(request.states) :]
-        fields = fields if only is None else {only: fields[only]}
-        time = find_column(request.time, table.header)
-        used = sorted({column for group in fields.values() for formula in group for column in formula.columns})
-        with reporting_unreadable(piece.path):
-            cells = table.load(wanted := sorted({*used, *[time] * (only is None)}), (), None)
-        values = {column: cells[wanted.index(column)].cast(pl.Float64).to_numpy() for column in used}
-        times: Array = np.broadcast_to(0.0, n)
-        if only is None:
-            column = cells[wanted.index(time)]
-            stamps = parse_stamps(
-                column, request.time, table.place, request.time_format, column.cast(pl.Float64).to_numpy
-            )
-            times = self.clock.times(stamps, request.time_unit)
-        arrays = {
-            name: stacked([one(values, History(times)) for one in group]) for name, group in fields.items() if group
-        }
-        blank, first = times[:, None], np.zeros(1, np.int64)
-        columns = Columns(
-            times, arrays.get("states", blank), arrays.get("rewards", blank)[:, 0], arrays.get("actions"), None
-        )
-        return Rows(columns, first, first, first > 0, first > 0, 0, {})
-
     def _wholes(self, part: Part, plan: Plan, total: int) -> Iterator[Chunk]:
         """The part's rows, cut wherever a run comes in from another piece or goes on into one."""
-        part = part.narrowed(plan) if part.direct else part
-        rows = (
-            self._direct(part.piece, plan.only) if part.direct else self.rows(part.piece, part.pasts, len(part.sizes))
-        )
+        if part.direct:
+            context = part.context.get(0, (None, None))
+            yield from windows(part.piece, int(part.positions[0]), context, self.request, self.clock, plan, total)
+            return
+        rows = self.rows(part.piece, part.pasts, len(part.sizes))
         bounds = np.append(rows.starts, len(rows.columns.times))
         _require(np.array_equal(np.diff(bounds), part.sizes), part.piece)
         segment = bounds.searchsorted(rows.run_starts, "right") - 1
@@ -110,8 +70,7 @@ class Reader:
             lead = len(befores[low].times) if low in befores else 0
             starts, places = rows.run_starts[runs] - low + lead, positions[runs].copy()
             starts[0], places[0] = 0, places[0] - lead
-            columns = [one for one in (befores.get(low), rows.columns.take(slice(low, high)), afters.get(high)) if one]
-            joined = Columns.joined(columns) if len(columns) > 1 else columns[0]
+            joined = Columns.joined([befores.get(low), rows.columns.take(slice(low, high)), afters.get(high)])
             data = Trajectories.of_runs(joined, starts, places, self.request.reward_kind)
             yield Chunk(data, 0, len(data), slice(lead, lead + high - low), total)
 

@@ -1,6 +1,6 @@
 """Cutting files into pieces that fit in memory, and opening one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice, pairwise
 from pathlib import Path
@@ -46,6 +46,10 @@ class Piece:
     open_ended: bool = False
     #: Whether the columns in use hold numbers and times, and no text.
     numeric: bool = False
+
+    def within(self, low: int, high: int) -> "Piece":
+        """Some of a Parquet piece's rows."""
+        return replace(self, start=self.start + low, stop=self.start + high)
 
     def table(self, encoding: str | None) -> Table:
         with reporting_unreadable(self.path):
