@@ -17,7 +17,7 @@ import driftwise
 def best(function):
     """The least seconds of a few calls after a first one. A slow call is timed once more."""
     first = timed(function)[1]
-    return min(timed(function)[1] for _ in range(max(1, min(200, int(0.5 / first)))))
+    return min(timed(function)[1] for _ in range(1 if first > 2 else max(7, min(200, int(0.5 / first)))))
 
 
 def text(seconds):

@@ -13,9 +13,9 @@ first, second, third = figure.subplots(1, 3)
 process, x = dw.problems.DoubleWell(), np.linspace(-1.6, 1.6, 200)
 fit = dw.evaluate(process.simulate(10_000, 0.05, clock="bursty"), discount_rate=1)
 first.fill_between(x, *fit.interval(x), color=BLUE, alpha=0.2, linewidth=0, label="95% interval")
-first.plot(x, fit.value(x), color=BLUE, label="from 10,000 uneven rows")
+first.plot(x, fit.value(x), color=BLUE, label="estimate")
 first.plot(x, process.value(x, 1), "--", color=ORANGE, label="truth")
-first.set(title="evaluate: a double well", xlabel="state", ylabel="value")
+first.set(title="evaluate: 10,000 uneven rows", xlabel="state", ylabel="value")
 
 known, angles, speeds = dw.problems.pendulum(), np.linspace(-np.pi, np.pi, 200), np.linspace(-3, 3, 200)
 best = dw.solve(known.problem, discount_rate=known.discount_rate)
@@ -27,7 +27,7 @@ history = dw.train("cheetah-run", discount_rate=2, seconds=60).history
 third.plot(
     [entry["seconds"] for entry in history], [entry["rate_sum"] for entry in history], color=BLUE, label="CT-SAC"
 )
-third.axhline(934.76, linestyle="--", color=ORANGE, label="published, after 8 hours or more")
+third.axhline(934.76, linestyle="--", color=ORANGE, label="published (8+ hours)")
 third.set(title="train: cheetah-run, uneven clock", xlabel="seconds on two cores", ylabel="score")
 
 for axes in (first, third):
