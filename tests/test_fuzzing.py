@@ -6,9 +6,11 @@ import time
 import tracemalloc
 import zipfile
 from contextlib import contextmanager, suppress
+from itertools import product
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -141,13 +143,21 @@ def test_any_damage_to_a_text_table(tmp_path, stamp, edits, reader):
 @settings(fuzzing, max_examples=100)
 @given(st.sampled_from(["parquet", "xlsx"]), EDITS)
 def test_any_damage_to_a_binary_table(tmp_path, suffix, edits):
-    import polars as pl
-
     path = tmp_path / f"table.{suffix}"
     getattr(pl.DataFrame(TABLE), "write_excel" if suffix == "xlsx" else "write_parquet")(path)
     path.write_bytes(edited(path.read_bytes(), [(place, len(scrap), scrap) for place, _, scrap in edits]))
     with capped(), suppress(ValueError):
         assert np.isfinite(dw.read(path, time="t", state="x", reward="y").states).all()
+
+
+def test_every_damaged_byte_of_a_parquet_file_reads_or_is_refused(tmp_path):
+    path, buffer = tmp_path / "table.parquet", io.BytesIO()
+    pl.DataFrame(TABLE).write_parquet(buffer, compression="uncompressed")
+    whole = buffer.getvalue()
+    for at, byte in product(range(len(whole)), (b"\0", b"\x7e")):
+        path.write_bytes(whole[:at] + byte + whole[at + 1 :])
+        with suppress(ValueError):
+            assert len(dw.read(path, time="t", state="x", reward="y")) >= 2
 
 
 @fuzzing

@@ -54,7 +54,7 @@ def reporting_unreadable(name: object) -> Iterator[None]:
     failures = (OSError, EOFError, csv.Error, zlib.error, lzma.LZMAError, CalamineError, pl.exceptions.PolarsError)
     try:
         yield
-    except failures as error:
+    except (*failures, pl.exceptions.PanicException) as error:  # Some damaged Parquet pages make Polars panic.
         raise ValueError(f"cannot read {name}: {str(error).splitlines()[0]}") from error
 
 
