@@ -79,6 +79,16 @@ def test_ctrl_c_saves_the_run(tmp_path):
     assert train(tmp_path, steps=stopped.steps + 500).diagnostics.updates > stopped.diagnostics.updates
 
 
+def test_ctrl_c_during_learning_leaves_a_run_that_resumes(tmp_path, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("driftwise.agents.learner.compiled", interrupt)
+        train(tmp_path)
+    assert train(tmp_path).diagnostics.updates > 0
+
+
 def test_a_killed_run_resumes_from_its_checkpoint(tmp_path):
     arguments = ["train", SOURCE, "--discount-rate", "1", "--directory", str(tmp_path)]
     with subprocess.Popen([sys.executable, "-m", "driftwise", *arguments, "--seconds", "100"]) as process:

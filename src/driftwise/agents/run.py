@@ -44,7 +44,7 @@ class Run:
             return self._warm_up(more)
         fresh: list[Floats] = []
         unit = self.scales.unit
-        while self._owed < _CALL and (not fresh or more()):
+        while not fresh or (self._owed < _CALL and more()):
             before = self.steps
             fresh.append(self._collect(self._explore(), more))
             # A stretched reference step makes fewer transitions, but should not cost updates.
