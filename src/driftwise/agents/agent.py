@@ -12,6 +12,7 @@ from driftwise.agents.scales import Scales
 from driftwise.agents.scoring import Score, play
 from driftwise.data import container
 from driftwise.data.checks import paired, points, whole_number
+from driftwise.data.doubts import with_warnings
 from driftwise.data.units import duration_text
 from driftwise.maths.arrays import Floats
 
@@ -49,7 +50,7 @@ class Diagnostics:
         ]
 
     def __str__(self) -> str:
-        return "\n".join([*self.facts(), *(f"Warning: {text}" for text in self.warnings)])
+        return with_warnings(self.facts(), self.warnings)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -26,9 +26,9 @@ class Run:
 
     def __init__(self, envs: Sequence[Checked], settings: Settings, beta: float, seed: Sequence[int]) -> None:
         self.settings, self.rng = settings, np.random.default_rng(seed)
-        d, self._width = envs[0].width, envs[0].action_range.shape[1]
+        d = envs[0].width
         self.collector = Collector(envs, settings, beta, self.rng)
-        self.replay = Replay(settings.replay, d, self._width, settings.has_middles)
+        self.replay = Replay(settings.replay, d, envs[0].action_range.shape[1], settings.has_middles)
         self._start_networks(settings.critics or 1)
         origin = self.collector.states[0] * settings.normalised
         self.scales = Scales(beta, 0.0, origin, np.zeros(d), np.ones(d))
@@ -58,7 +58,7 @@ class Run:
         return None
 
     def _start_networks(self, critics: int) -> None:
-        self.state = learner.first_state(self.settings, self.replay.states, self._width, critics, self.rng)
+        self.state = learner.first_state(self.settings, self.replay.states, self.replay.actions, critics, self.rng)
         self._actor = learner.on_host(self.state.policy.actor)
 
     def _collect(self, actions: Floats, more: Callable[[], bool]) -> Floats:
@@ -72,9 +72,9 @@ class Run:
 
     def _explore(self) -> Floats:
         x = self.scales.standardised(self.collector.states - self.scales.origin)
-        noise = self.rng.standard_normal((len(x), self._width), np.float32)
+        noise = self.rng.standard_normal((len(x), self.replay.actions), np.float32)
         if isinstance(self.settings, CTTD3):
-            return (best_action(self._actor, x, self._width) + self.settings.exploration * noise).clip(-1, 1)
+            return (best_action(self._actor, x, self.replay.actions) + self.settings.exploration * noise).clip(-1, 1)
         return drawn_action(self._actor, x, noise)[0]
 
     def _warm_up(self, more: Callable[[], bool]) -> None:
@@ -83,7 +83,7 @@ class Run:
         settings = self.settings
         until = min(self.steps + settings.warm_up / 10, settings.warm_up)
         while self.steps < until and (not fresh or more()):
-            fresh.append(self._collect(self.rng.uniform(-1, 1, (settings.environments, self._width)), more))
+            fresh.append(self._collect(self.rng.uniform(-1, 1, (settings.environments, self.replay.actions)), more))
         rows = self.replay.named(self.replay.table)
         if settings.critics is None and len(self.state.critics) == 1 and not rows.end.alive.all():
             self._start_networks(2)  # One critic's optimism is costly where a mistake ends the episode.
@@ -105,7 +105,7 @@ class Run:
         settings = self.settings
         shape = (-(-_CALL // settings.actor_delay), settings.actor_delay, settings.batch)
         batches = self.scales.batch(self.replay.sample(shape, self.rng))
-        noise = self.rng.standard_normal((*shape, self._width), np.float32)
+        noise = self.rng.standard_normal((*shape, self.replay.actions), np.float32)
         count = shape[0] * shape[1]
         averaging = count / max(count, min(settings.averaging * self.updates, _LONGEST_AVERAGE))
         before = self.state.policy.actor

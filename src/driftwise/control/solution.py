@@ -16,7 +16,7 @@ from driftwise.control.rates import FittedRates, ModelRates
 from driftwise.control.soft import draw_actions
 from driftwise.data import container
 from driftwise.data.checks import paired, points
-from driftwise.data.doubts import warn
+from driftwise.data.doubts import warn, with_warnings
 from driftwise.data.units import duration_text
 from driftwise.maths.arrays import Flags, Floats
 
@@ -62,7 +62,7 @@ class SolveDiagnostics:
         ]
 
     def __str__(self) -> str:
-        return "\n".join([*self.facts(), *(f"Warning: {text}" for text in self.warnings)])
+        return with_warnings(self.facts(), self.warnings)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

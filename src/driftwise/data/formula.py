@@ -133,6 +133,10 @@ class Formula:
     def looks_back(self) -> bool:
         return bool(self.calls & {"lag", "ewma"})
 
+    @property
+    def uses_calendar(self) -> bool:
+        return "phase" in self.calls
+
     def __call__(self, values: Mapping[int, Floats], history: History) -> Floats:
         with np.errstate(all="ignore"):
             return np.broadcast_to(self._step(values, history), history.times.shape)

@@ -122,6 +122,11 @@ def added(first: Any, second: Any) -> Any:
     return tuple(map(added, first, second)) if isinstance(first, tuple) else first + second
 
 
+def stride_for(rows: int, at_most: int | None) -> int:
+    """A pass over about `at_most` of that many rows visits one stretch in this many."""
+    return 1 if at_most is None else max(1, rows // at_most)
+
+
 def sweep(
     data: Log,
     work: Work[Total],
@@ -138,7 +143,7 @@ def sweep(
     `work` by name, so it should be a module's own function or a `partial` of one.
     """
     n = len(data)
-    plan = Plan(rows, 1 if at_most is None else max(1, n // at_most), only)
+    plan = Plan(rows, stride_for(n, at_most), only)
     if isinstance(data, Stream):
         return reduce(merge, data.totals(work, plan, workers))
     count = -(-n // (rows * plan.stride))
@@ -154,7 +159,7 @@ def sweep(
 
 def sample_of(data: Log, count: int, pick: Callable[[Chunk, Ints], Array]) -> Array:
     """`pick` of the live rows among `count` that are evenly spaced over the sorted log, in that order."""
-    return in_order(sweep(data, partial(_picked, count, pick)))
+    return joined_sample(sweep(data, partial(_picked, count, pick)))
 
 
 def _picked(count: int, pick: Callable[[Chunk, Ints], Array], chunks: Iterator[Chunk]) -> list[tuple[Ints, Array]]:
@@ -162,7 +167,7 @@ def _picked(count: int, pick: Callable[[Chunk, Ints], Array], chunks: Iterator[C
     return [(numbers, pick(chunk, rows)) for chunk, rows, numbers in samples if len(rows)]
 
 
-def in_order(picked: list[tuple[Ints, Array]]) -> Array:
+def joined_sample(picked: list[tuple[Ints, Array]]) -> Array:
     """Sampled values, from pieces that each hold some rows' numbers and values."""
     numbers, values = map(np.concatenate, zip(*picked, strict=True))
     return values[np.argsort(numbers)]

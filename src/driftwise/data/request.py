@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from driftwise.data.trajectories import require_reward_kind
 from driftwise.data.units import unit_name
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +45,12 @@ class Request:
     def formulas(self) -> list[str]:
         """The reward, then the states, then the actions."""
         return [str(self.reward), *self.states, *listed(self.action)]
+
+    def grouped(self, items: Sequence[Item]) -> dict[str, Sequence[Item]]:
+        """One item for each of `formulas`, sorted into "rewards", "states" and, if there are any, "actions"."""
+        end = 1 + len(self.states)
+        groups = {"rewards": items[:1], "states": items[1:end], "actions": items[end:]}
+        return {name: group for name, group in groups.items() if group}
 
     @property
     def wanted(self) -> list[str]:

@@ -3,7 +3,7 @@
 `read` does this once for everything, and `scan` for each part of its files.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -84,13 +84,12 @@ def cleaned(cells: Cells, request: Request, ordered: Ordered, pasts: Mapping[int
     for result in results:
         kept = kept if np.isfinite(result).all() else kept & (result == result)
     kept = kept if terminal is None else kept | (terminal & ordered.placed)
-    width = len(request.states)
-    actions = stacked(results[1 + width :]) if results[1 + width :] else None
-    columns = Columns(ordered.times, stacked(results[1 : 1 + width]), results[0], actions, terminal)
+    arrays = {name: stacked(group) for name, group in request.grouped(results).items()}
+    columns = Columns(ordered.times, arrays["states"], results[0], arrays.get("actions"), terminal)
     if kept.all():
         never = np.zeros(len(ordered.starts), bool)
         return Rows(columns, ordered.starts, ordered.starts, never, never, cells.skipped, later)
-    rows, held = np.flatnonzero(kept), request.reward_kind == "amount" or actions is not None
+    rows, held = np.flatnonzero(kept), request.reward_kind == "amount" or "actions" in arrays
     breaks, starts = np.flatnonzero(breaking(kept, terminal, held)), rows.searchsorted(ordered.starts)
     episode, follower = ordered.starts.searchsorted(breaks, "right") - 1, rows.searchsorted(breaks)
     opens, closes = np.zeros((2, len(starts)), bool)
@@ -117,7 +116,7 @@ def clock_doubts(request: Request, stamps: pl.Series) -> list[str]:
     ] * (dated and stamps.is_between(1e4, 8e4).all())
 
 
-def stacked(columns: list[Floats]) -> Floats:
+def stacked(columns: Sequence[Floats]) -> Floats:
     return columns[0][:, None] if len(columns) == 1 else np.column_stack(columns)
 
 
@@ -131,7 +130,7 @@ def _computed(
 ) -> tuple[list[Floats], dict[int, Past]]:
     """Each formula over the usable rows, and NaN elsewhere; and the pasts with which the episodes end."""
     formulas = [Formula.bind(text, cells.names) for text in request.formulas]
-    cycles = any("phase" in formula.calls for formula in formulas)
+    cycles = any(formula.uses_calendar for formula in formulas)
     rows = slice(None) if usable.all() else usable
     inputs = {i: column[rows] for i, column in values.items()}
     calendar = ordered.clock.calendar(ordered.stamps, request.time_unit)[ordered.order] if cycles else None

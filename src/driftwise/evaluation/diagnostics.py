@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from driftwise.bases.space import Space
+from driftwise.data.doubts import with_warnings
 from driftwise.data.passes import Log
 from driftwise.data.units import duration_text
 from driftwise.evaluation.estimate import Estimate
@@ -56,7 +57,7 @@ class Diagnostics:
         ]
 
     def __str__(self) -> str:
-        return "\n".join([*self.facts(), *(f"Warning: {text}" for text in self.warnings)])
+        return with_warnings(self.facts(), self.warnings)
 
 
 def diagnose(data: Log, summary: Summary, estimate: Estimate, surface: Surface, sample: Floats) -> Diagnostics:

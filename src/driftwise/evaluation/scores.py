@@ -8,7 +8,7 @@ import numpy as np
 
 from driftwise.bases.layout import Layout
 from driftwise.data.chunks import Chunk
-from driftwise.data.passes import Log, sweep
+from driftwise.data.passes import Log, stride_for, sweep
 from driftwise.evaluation.windows import Rule, cut_windows, has_past
 from driftwise.maths.arrays import Array, Flags, Floats, Ints
 from driftwise.maths.compiled import kernel
@@ -94,7 +94,7 @@ def gather_scores(
     """The residuals of the function with these `coefficients`, whose mean is about `centre`."""
     # Blocks must be long beside a window, because overlapping windows share their noise.
     count = int(np.clip(len(data) // (16 * rule.order), min(len(data), 8), 256))
-    stride = 1 if at_most is None else max(1, len(data) // at_most)
+    stride = stride_for(len(data), at_most)
     work = partial(_sums, layout, rule, layout.working(coefficients), centre, model, count, stride)
     sums, table, noise = sweep(data, work, rows=layout.batch_rows, at_most=at_most, workers=layout.workers)
     tallies: Array = table.view(TALLIES)[:, 0]

@@ -10,7 +10,7 @@ import numpy as np
 from driftwise.bases.domain import Domain
 from driftwise.data.checks import default_names
 from driftwise.data.chunks import Chunk
-from driftwise.data.passes import Log, in_order, sweep
+from driftwise.data.passes import Log, joined_sample, sweep
 from driftwise.maths.arrays import Flags, Floats, Ints
 from driftwise.maths.compiled import frozen, kernel
 
@@ -96,7 +96,7 @@ def summarise(data: Log, beta: float, of: str = "states") -> Summary:
         duration=float(lengths[:cut].sum()) / beta,
         terminals=len(data) - int(live),
         has_actions=first.actions is not None,
-        sample=in_order([*picked, (np.array([SAMPLE_ROWS]), example[None])]),
+        sample=joined_sample([*picked, (np.array([SAMPLE_ROWS]), example[None])]),
     )
 
 

@@ -49,10 +49,9 @@ def windows(
 
 def _loaded(piece: Piece, request: Request, clock: Clock, only: str | None) -> Callable[[int, int], Columns]:
     """A function that gives a range of the piece's rows. With `only`, the other arrays are blank."""
-    table, width = piece.table(None), len(request.states)
+    table = piece.table(None)
     formulas = [Formula.bind(text, table.header) for text in request.formulas]
-    fields = {"rewards": formulas[:1], "states": formulas[1 : 1 + width], "actions": formulas[1 + width :]}
-    fields = {name: group for name, group in fields.items() if group and only in (None, name)}
+    fields = {name: group for name, group in request.grouped(formulas).items() if only in (None, name)}
     time = find_column(request.time, table.header)
     used = {column for group in fields.values() for formula in group for column in formula.columns}
     wanted = sorted(used | {time} if only is None else used)

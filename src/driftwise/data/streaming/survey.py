@@ -82,7 +82,7 @@ def _early(piece: Piece, cells: Cells, request: Request, ordered: Ordered) -> tu
     survey = _survey(rows, every, ([i] for i in every))
     numbers = np.concatenate([np.zeros(0, int), *(edge.times for pair in survey.edges.values() for edge in pair)])
     whole = len(every) == 1 and isinstance(ordered.order, slice) and not survey.dropped and ordered.terminal is None
-    cycles = any("phase" in Formula.bind(text, cells.names).calls for text in request.formulas)
+    cycles = any(Formula.bind(text, cells.names).uses_calendar for text in request.formulas)
     direct = whole and piece.numeric and not cycles and request.time_zone is None
     return survey._replace(direct=direct), ordered.stamps[ordered.sources(numbers)]
 
