@@ -30,6 +30,7 @@ def read(
     decimal: str | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
+    header: bool = True,
 ) -> Trajectories:
     """Read a log from a path or glob (CSV and its kin, Parquet, xlsx), or from a pandas, Polars or Arrow table.
 
@@ -38,7 +39,7 @@ def read(
     Rows with a missing value are dropped, and counted in the result's `dropped`.
     """
     request = Request(**{name: value for name, value in locals().items() if name != "source"})
-    cells = gather_columns(open_tables(source, request.wanted, sheet, encoding), request)
+    cells = gather_columns(open_tables(source, request), request)
     for doubt in [] if episode is None else label_doubts(cells.frame["episode"], episode):
         warn(doubt)
     for i, name in enumerate(cells.names):

@@ -27,6 +27,7 @@ class Request:
     decimal: str | None = None
     sheet: str | None = None
     encoding: str | None = None
+    header: bool = True
 
     def __post_init__(self) -> None:
         if not self.states:

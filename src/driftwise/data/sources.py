@@ -15,13 +15,14 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from driftwise.data.delimited import open_delimited
 from driftwise.data.numerals import decimal_mark
+from driftwise.data.request import Request
 from driftwise.data.table import HEADER_SEARCH_ROWS, Table, clean_header, find_header
 
 PARQUET = (".parquet", ".pq", ".parq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
-def open_tables(source: Any, wanted: Sequence[str], sheet: str | None, encoding: str | None) -> Iterator[Table]:
+def open_tables(source: Any, request: Request) -> Iterator[Table]:
     """One table per file, in the order of their names, or the one that a data frame holds."""
     if not isinstance(source, str | os.PathLike):
         yield _open_frame(source)
@@ -31,9 +32,9 @@ def open_tables(source: Any, wanted: Sequence[str], sheet: str | None, encoding:
             if path.suffix.lower() in PARQUET:
                 table = open_lazy(pl.scan_parquet(path, glob=False), path.name)
             elif path.suffix.lower() in WORKBOOKS:
-                table = _open_workbook(path, wanted, sheet)
+                table = _open_workbook(path, request.wanted, request.sheet)
             else:
-                table = open_delimited(path, wanted, encoding)
+                table = open_delimited(path, request.wanted, request.encoding)
         yield table
 
 
