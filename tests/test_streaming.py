@@ -49,7 +49,7 @@ def assert_same(source, whole=None, client=None, fixed=None, **columns):
     x = data.states[data.sample_rows(9)]
     for answer in ("value", "gradient", "interval", "gradient_interval"):
         np.testing.assert_allclose(getattr(found, answer)(x), getattr(expected, answer)(x), rtol=1e-6, atol=1e-7)
-    for fact in ("rows", "dropped", "gaps", "order", "functions", "noise_lag", "warnings"):
+    for fact in ("rows", "dropped", "gaps", "order", "functions", "warnings"):
         assert getattr(found.diagnostics, fact) == getattr(expected.diagnostics, fact)
     return found, expected
 
@@ -123,7 +123,7 @@ def test_measurement_noise_and_many_states_stream(tmp_path):
     source = write(
         frame.with_columns(noisy=frame["x"] + np.random.default_rng(0).normal(0, 0.2, 40_000)), tmp_path, [9, 25_000]
     )
-    assert assert_same(source, state="noisy")[0].diagnostics.noise_lag > 0
+    assert_same(source, state="noisy")
     assert_same(source, state=list("xyzw"), reward="x * y + z")
 
 

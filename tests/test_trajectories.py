@@ -48,7 +48,7 @@ def test_recordings_without_labels_are_not_woven_together():
         ({"times": T.astype(int).astype("M8[D]")}, "give time_unit"),
         ({"times": 0 * T}, "no time passes"),
         ({"episodes": T}, "no time passes"),
-        ({"terminal": T > -1}, "every row is terminal"),
+        ({"terminal": T > -1}, "every row of its episodes.*end"),
     ],
 )
 def test_bad_logs_are_named(changes, message):

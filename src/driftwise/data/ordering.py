@@ -7,6 +7,9 @@ import numpy as np
 
 from driftwise.maths.arrays import Array, Flags, Ints
 
+#: Rows are checked this many at a time, so that a log in order costs no memory per row.
+_SLICE = 1 << 16
+
 
 def is_absent(labels: Array) -> Flags:
     """Where an episode label is missing."""
@@ -25,6 +28,27 @@ def label_ranks(labels: Array) -> Ints:
         labels = np.array(labels.tolist())
         labels = labels.astype(str) if labels.dtype.kind == "O" else labels
     return np.unique(labels).searchsorted(labels)
+
+
+def episodes_if_in_order(times: Array, labels: Array | None) -> tuple[Ints, Ints] | None:
+    """The first row and the rank of each episode, if each is in one stretch and every row is placed and in order."""
+    found = [np.zeros(1, np.int64)]
+    for first in range(0, len(times), _SLICE):
+        rows = slice(first, first + _SLICE + 1)
+        if not np.isfinite(times[rows]).all():
+            return None
+        ordered = times[rows][1:] >= times[rows][:-1]
+        if labels is not None:
+            if is_absent(labels[rows]).any():
+                return None
+            changes = np.flatnonzero(labels[rows][1:] != labels[rows][:-1])
+            ordered[changes] = True
+            found.append(first + 1 + changes)
+        if not ordered.all():
+            return None
+    starts = np.concatenate(found)
+    ranks = starts if labels is None or len(starts) == 1 else label_ranks(labels[starts])
+    return (starts, ranks) if ranks.max() + 1 == len(ranks) else None
 
 
 def arrange(

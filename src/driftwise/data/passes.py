@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from driftwise.data.chunks import ROWS_AFTER, ROWS_BEFORE, Chunk, spread_out
+from driftwise.data.records import Columns
 from driftwise.data.threads import cores, pool
-from driftwise.data.trajectories import Columns, Trajectories
+from driftwise.data.trajectories import Trajectories
 from driftwise.maths.arrays import Array, Flags, Ints
 
 Total = TypeVar("Total")
@@ -84,6 +85,7 @@ class Stream(ABC):
     state_names: tuple[str, ...]
     reward_kind: str
     time_unit: str | None
+    gap: float | None
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -95,6 +97,14 @@ class Stream(ABC):
     @property
     @abstractmethod
     def runs(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def end_kind(self) -> str | None: ...
+
+    @abstractmethod
+    def place(self, position: int) -> str:
+        """The row at a position of the sorted log, as the user would look for it in their files."""
 
     @abstractmethod
     def first_live(self) -> Columns | None: ...

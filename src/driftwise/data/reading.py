@@ -8,10 +8,11 @@ import numpy as np
 from driftwise.data.columns import gather_columns
 from driftwise.data.doubts import warn
 from driftwise.data.labels import label_doubts
+from driftwise.data.records import require_rows
 from driftwise.data.request import Request
 from driftwise.data.rows import cleaned, clock_doubts, in_order
 from driftwise.data.sources import open_tables
-from driftwise.data.trajectories import Trajectories, require_rows
+from driftwise.data.trajectories import Trajectories
 
 
 def read(

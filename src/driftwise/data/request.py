@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from driftwise.data.trajectories import require_reward_kind
+from driftwise.data.records import reward_kind_of
 from driftwise.data.units import unit_name
 
 Item = TypeVar("Item")
@@ -34,7 +34,7 @@ class Request:
             raise ValueError("state must name at least one column")
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"decimal must be '.' or ','; got {self.decimal!r}")
-        require_reward_kind(self.reward_kind)
+        reward_kind_of(self.reward_kind, rewards=True, lumps=False)
         object.__setattr__(self, "time", str(self.time))
         object.__setattr__(self, "time_unit", None if self.time_unit is None else unit_name(self.time_unit))
 

@@ -16,8 +16,8 @@ from driftwise.data.formula import Formula
 from driftwise.data.history import History, Past
 from driftwise.data.labels import episode_ranks
 from driftwise.data.ordering import arrange, breaking
+from driftwise.data.records import Columns
 from driftwise.data.request import Request
-from driftwise.data.trajectories import Columns
 from driftwise.maths.arrays import Array, Flags, Floats, Ints
 
 

@@ -1,42 +1,21 @@
 """`Trajectories`: a checked log of times, states and rewards."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
+from driftwise.data import inputs
 from driftwise.data.checks import column_names, default_names, real_array
-from driftwise.data.ordering import arrange, breaking, is_absent, label_ranks
-from driftwise.data.units import SECONDS, unit_for_dates, unit_name
-from driftwise.maths.arrays import Array, Flags, Ints
+from driftwise.data.endings import Flag, endings_at, inferred_end, meaning_of_flag, outer_rows, tally
+from driftwise.data.ordering import arrange, episodes_if_in_order, is_absent
+from driftwise.data.records import Columns, checked_gap, require_rows, reward_kind_of
+from driftwise.data.runs import into_runs
+from driftwise.data.units import unit_name
+from driftwise.maths.arrays import Array, Flags, Floats, Ints
 
+#: Rows are checked this many at a time, so that a clean log costs no memory per row.
 _SLICE = 1 << 16
-
-
-class Columns(NamedTuple):
-    """The arrays of some rows."""
-
-    times: Array
-    states: Array
-    rewards: Array
-    actions: Array | None
-    terminal: Array | None
-
-    def take(self, rows: Ints | slice) -> "Columns":
-        return Columns._make(None if column is None else column[rows] for column in self)
-
-    def first_live(self) -> "Columns | None":
-        """The first row that is not terminal."""
-        live = np.ones(min(len(self.times), 1), bool) if self.terminal is None else self.terminal != 1
-        return self.take(np.argmax(live, keepdims=True)) if live.any() else None
-
-    @classmethod
-    def joined(cls, parts: Sequence["Columns | None"]) -> "Columns":
-        """Those of the parts that there are, one after another. A single one is not copied."""
-        first, *others = filter(None, parts)
-        if not others:
-            return first
-        return cls._make(None if same[0] is None else np.concatenate(same) for same in zip(first, *others, strict=True))
 
 
 class Trajectories:
@@ -45,48 +24,82 @@ class Trajectories:
     Args:
         times: (n,) numbers, or `datetime64` or `timedelta64` with `time_unit`.
         states: (n, d), or (n,) for one state.
-        rewards: (n,). With `reward_kind="rate"`, the reward per unit time at that row's instant.
-            With `"amount"`, what was earned from that row to the next.
-        actions: (n, k) or (n,), each held until the next row.
+        rewards: (n,). With `reward_kind="rate"`, the reward per unit time at that row's instant; "held" or "sampled"
+            also says what it does between rows. With `"amount"`, what was earned from that row to the next.
+        lumps: (n,) paid at the row's own instant, a terminal row included. NaN is 0.
+        ends: when observation of the episode stopped: one time for all, or (n,), read from each episode's last row.
+        actions: (n, k) or (n,), each held until the next row. NaN where it is not known.
         episodes: (n,) labels. No transition joins two episodes.
-        terminal: (n,) true where the state has value zero. Such a row needs only its time.
-        time_unit: second, minute, hour, day, week or year.
+        terminal: (n,) true where the state has value zero. Such a row needs only its time. In a survival table,
+            true where the episode ended at its end.
+        gap: a longer step is a break in the recording. `math.inf` for none; by default it is inferred.
+        time_unit: such as second, day or year.
         state_names: one per state, for messages and plots.
 
-    Rows are sorted by episode and time. Rows with NaN are dropped and counted in `dropped`.
+    Rows are sorted by episode and time. Rows without a time, state or reward are dropped and counted in `dropped`.
     Complete rows that are already in order are not copied.
     """
+
+    times: Array
+    states: Array
+    rewards: Array
+    actions: Array | None
+    terminal: Array | None
+    lumps: Array | None
+    follow_up: Floats | None
+    fatal: Flags | None
+    skips: Flags | None
+    episodes: Array | None = None
+    #: The first row of each unbroken run, and where that row falls when episodes are sorted by label.
+    run_starts: Ints
+    run_positions: Ints
+    #: None, "given" or "inferred".
+    end_kind: str | None = None
+    gap: float | None = None
+    time_unit: str | None = None
+    #: For a log from `read`, the date or number that `times` count from.
+    time_origin: Any = 0
+    dropped = 0
+    #: Where each row was in the input, unless that is where it is now; and how to name a row of the input.
+    sources: Ints | None = None
+    name_source: Callable[[int], str] | None = None
 
     def __init__(
         self,
         times: Any,
         states: Any,
-        rewards: Any,
+        rewards: Any = None,
         *,
+        lumps: Any = None,
+        ends: Any = None,
         actions: Any = None,
         episodes: Any = None,
         terminal: Any = None,
         reward_kind: str = "rate",
+        gap: float | None = None,
         time_unit: str | None = None,
         state_names: Sequence[str] | None = None,
     ) -> None:
-        self.reward_kind = require_reward_kind(reward_kind)
+        self.reward_kind = reward_kind_of(reward_kind, rewards=rewards is not None, lumps=lumps is not None)
+        self.gap = checked_gap(gap)
         self.time_unit = None if time_unit is None else unit_name(time_unit)
-        self.times = _column(_numeric_times(times, time_unit), "times", None)
-        n = len(self.times)
-        self.states = _matrix(states, "states", n)
-        self.rewards = _column(real_array(rewards, "rewards"), "rewards", n)
-        self.actions = None if actions is None else _matrix(actions, "actions", n)
-        self.episodes = None if episodes is None else _column(np.asarray(episodes), "episodes", n)
-        self.terminal = None if terminal is None else _column(real_array(terminal, "terminal"), "terminal", n)
+        times, ends = inputs.numeric_times(times, ends, time_unit)
+        n = len(times)
+
+        def numbers(values: Any, name: str) -> Array:
+            return inputs.column(real_array(values, name), name, n)
+
+        given = Columns(
+            times,
+            inputs.matrix(states, "states", n),
+            np.zeros(n) if rewards is None else numbers(rewards, "rewards"),
+            None if actions is None else inputs.matrix(actions, "actions", n),
+            None if terminal is None else inputs.flags(numbers(terminal, "terminal")),
+            None if lumps is None else inputs.payments(numbers(lumps, "lumps"), "lumps"),
+        )
         names = getattr(states, "columns", None) if state_names is None else state_names
-        self.state_names = column_names(names, self.states.shape[1])
-        self.dropped = 0
-        #: For a log from `read`, the date or number that `times` count from.
-        self.time_origin: Any = 0
-        found = self._runs_if_clean() or self._repair()
-        #: The first row of each unbroken run, and where that row falls when episodes are sorted by label.
-        self.run_starts, self.run_positions = found
+        self.state_names = column_names(names, given.states.shape[1])
+        self._keep(given, None if episodes is None else inputs.column(np.asarray(episodes), "episodes", n), ends)
         require_rows(len(self), self.dropped)
 
     @classmethod
@@ -94,13 +107,12 @@ class Trajectories:
         """Rows that are known to be complete and in order, unchecked and uncopied."""
         data = cls.__new__(cls)
         vars(data).update(columns._asdict(), run_starts=starts, run_positions=positions, reward_kind=reward_kind)
-        vars(data).update(episodes=None, time_unit=None, time_origin=0, dropped=0)
         data.state_names = default_names(columns.states.shape[1])
         return data
 
     @property
     def columns(self) -> Columns:
-        return Columns(self.times, self.states, self.rewards, self.actions, self.terminal)
+        return Columns._make(getattr(self, name) for name in Columns._fields)
 
     @property
     def runs(self) -> int:
@@ -124,126 +136,79 @@ class Trajectories:
         rows = np.linspace(0, len(self) - 1, min(count, len(self))).round().astype(np.int64)
         return rows if self.terminal is None else rows[self.terminal[rows] != 1]
 
-    def _incomplete(self, rows: slice) -> Flags | None:
-        """Which of `rows` lack a state, reward or action that they need; None if plainly none does."""
-        needed: Any = np.True_ if self.terminal is None else ~_flags(self.terminal[rows], rows.start)
-        missing = None
-        for name, values in (("states", self.states), ("rewards", self.rewards), ("actions", self.actions)):
-            if values is not None and not np.isfinite(values[rows]).all():
-                part = values[rows].reshape(len(values[rows]), -1)
-                _refuse_infinity(np.isinf(part).any(axis=1) & needed, name, rows.start)
-                absent = np.isnan(part).any(axis=1) & needed
-                missing = absent if missing is None else missing | absent
-        return missing
+    def place(self, position: int) -> str:
+        """The row at a position of the sorted log, as the user would look for it in their input."""
+        run = np.argmax(np.where(self.run_positions <= position, self.run_positions, -1))
+        row = int(self.run_starts[run] + position - self.run_positions[run])
+        source = row if self.sources is None else int(self.sources[row])
+        return f"row {source}" if self.name_source is None else self.name_source(source)
 
-    def _runs_if_clean(self) -> tuple[Ints, Ints] | None:
-        """The runs, if every row is complete and in order. Works in slices, to use no memory per row."""
-        starts = [np.zeros(1, np.int64)]
-        for first in range(0, len(self), _SLICE):
-            rows = slice(first, first + _SLICE + 1)
-            times, missing = self.times[rows], self._incomplete(rows)
-            if (missing is not None and missing.any()) or not np.isfinite(times).all():
-                return None
-            ordered = times[1:] >= times[:-1]
-            if self.episodes is not None:
-                labels = self.episodes[rows]
-                if is_absent(labels).any():
-                    return None
-                changes = np.flatnonzero(labels[1:] != labels[:-1])
-                ordered[changes] = True
-                starts.append(first + 1 + changes)
-            if not ordered.all():
-                return None
-        run_starts = np.concatenate(starts)
-        if self.episodes is None or len(run_starts) == 1:
-            return run_starts, run_starts
-        ranks = label_ranks(self.episodes[run_starts])
-        if ranks.max() + 1 < len(ranks):
-            return None
-        lengths = np.diff(run_starts, append=len(self))[np.argsort(ranks)]
-        return run_starts, (np.cumsum(lengths) - lengths)[ranks]
+    def _keep(self, given: Columns, labels: Array | None, ends: Floats | None) -> None:
+        """Sort the rows, drop the incomplete ones, and find the runs and their endings."""
+        order: Ints | slice = slice(None)
+        placed, found = None, episodes_if_in_order(given.times, labels)
+        if found is None:
+            inputs.refuse_infinity(np.isinf(given.times), "times", 0)
+            placed = ~np.isnan(given.times) & (True if labels is None else ~is_absent(labels))
+            order, starts = arrange(given.times, labels, given.terminal, placed, lambda row: f"data row {row + 1}")
+            found, placed = (starts, np.arange(len(starts))), placed[order]
+        (starts, ranks), times = found, given.times[order]
+        terminal = None if given.terminal is None else given.terminal[order]
+        ends = None if ends is None else ends[order]
+        meaning = Flag.TERMINAL if terminal is None else meaning_of_flag(tally(times, starts, placed, terminal, ends))
 
-    def _repair(self) -> tuple[Ints, Ints]:
-        """Sort the rows, drop the incomplete ones, and return the runs."""
-        _refuse_infinity(np.isinf(self.times), "times", 0)
-        placed = ~np.isnan(self.times)
-        if self.episodes is not None:
-            placed &= ~is_absent(self.episodes)
-        missing = self._incomplete(slice(0, len(self)))
-        terminal = None if self.terminal is None else _flags(self.terminal, 0)
-        order, starts = arrange(self.times, self.episodes, terminal, placed, lambda row: f"data row {row + 1}")
-        kept = (placed if missing is None else placed & ~missing)[order]
-        held = self.reward_kind == "amount" or self.actions is not None
-        fresh = breaking(kept, None if terminal is None else terminal[order], held)
-        fresh[starts[: len(fresh)]] = True
-        run, rows = np.cumsum(fresh)[kept], np.arange(len(self))[order][kept]
-        self.dropped = len(self) - len(rows)
-        self.times, self.states, self.rewards = self.times[rows], self.states[rows], self.rewards[rows]
-        self.actions, self.episodes, self.terminal = (
-            None if values is None else values[rows] for values in (self.actions, self.episodes, terminal)
-        )
-        starts = np.flatnonzero(np.diff(run, prepend=-1))
-        return starts, starts
+        def place(row: int) -> str:
+            return f"row {row if isinstance(order, slice) else order[row]}"
 
+        _, firsts, lasts = outer_rows(starts, len(times), placed)
+        self.end_kind = None if ends is None else "given"
+        if ends is None and self.reward_kind == "lump" and labels is not None:
+            end = inferred_end(times[firsts], times[lasts])
+            self.end_kind, ends = (None, None) if end is None else ("inferred", np.broadcast_to(end, times.shape))
+        endings = None if ends is None else endings_at(lasts, times, ends, terminal, meaning, place)
 
-def _numeric_times(times: Any, unit: str | None) -> Array:
-    """Numbers as they are; dates and durations as time since the earliest, subtracted before any rounding."""
-    array = np.asarray(times)
-    if array.dtype.kind == "O" and array.size and hasattr(array.flat[0], "toordinal"):
-        import polars as pl
-
-        array = pl.Series(array.tolist()).to_numpy()
-    if array.dtype.kind not in "Mm":
-        return real_array(times, "times")
-    length = np.timedelta64(SECONDS[unit_for_dates(unit)], "s")
-    if np.datetime_data(array.dtype)[0] in "YM":
-        array = array.astype(f"{array.dtype.kind}8[s]")
-    return (array - np.fmin.reduce(array, axis=None)) / length if array.size else np.empty(0)
-
-
-def _column(array: Array, name: str, length: int | None) -> Array:
-    if array.ndim == 2 and array.shape[1] == 1:
-        array = array[:, 0]
-    if array.ndim != 1 or length not in (None, len(array)):
-        shape = "(n,)" if length is None else f"({length},), the length of times"
-        raise ValueError(f"{name} must have shape {shape}; got {array.shape}")
-    return array
-
-
-def _matrix(values: Any, name: str, length: int) -> Array:
-    array = real_array(values, name)
-    if array.ndim not in (1, 2) or len(array) != length or array.shape[1:] == (0,):
-        raise ValueError(f"{name} must have {length} rows, like times, and at least one column; got {array.shape}")
-    return array[:, None] if array.ndim == 1 else array
-
-
-def _flags(values: Array, first: int) -> Flags:
-    flags = values == 1
-    wrong = ~flags & (values != 0) & (values == values)
-    if wrong.any():
-        row = int(np.argmax(wrong))
-        raise ValueError(f"terminal must be true or false, but row {first + row} is {values[row]}")
-    return flags
-
-
-def _refuse_infinity(infinite: Flags, name: str, first: int) -> None:
-    if infinite.any():
-        raise ValueError(
-            f"{name} is infinite at row {first + int(np.argmax(infinite))}. "
-            "Correct it, or set it to NaN to drop the row"
+        over = given.terminal if meaning is Flag.TERMINAL else None
+        if over is not None and self.reward_kind == "amount":
+            given = given._replace(rewards=inputs.payments(given.rewards, "rewards", over))
+        kept = _complete(given, over)
+        kept = placed if kept is None else kept[order] & (True if placed is None else placed)
+        runs = into_runs(given.take(order), starts, kept, self.reward_kind, meaning, endings)
+        vars(self).update(runs.columns._asdict())
+        rows = runs.rows if isinstance(order, slice) else order[runs.rows]
+        self.sources = None if isinstance(rows, slice) else rows
+        self.episodes = None if labels is None else labels[rows]
+        self.dropped = len(given.times) - len(self)
+        self.run_starts, self.run_positions = (
+            runs.run_starts,
+            _positions(runs.run_starts, runs.starts, ranks, len(self)),
         )
 
 
-def require_reward_kind(kind: str) -> str:
-    if kind not in ("rate", "amount"):
-        raise ValueError(f"reward_kind must be 'rate' or 'amount'; got {kind!r}")
-    return kind
+def _complete(columns: Columns, terminal: Flags | None) -> Flags | None:
+    """Which rows have the state and reward that they need; None if all do."""
+    complete = None
+    for first in range(0, len(columns.times), _SLICE):
+        rows = slice(first, first + _SLICE)
+        needed: Any = True if terminal is None else ~terminal[rows]
+        for name, values in (("states", columns.states), ("rewards", columns.rewards), ("actions", columns.actions)):
+            if values is None or np.isfinite(values[rows]).all():
+                continue
+            part = values[rows].reshape(len(values[rows]), -1)
+            purpose = "if it is not known" if name == "actions" else "to drop the row"
+            inputs.refuse_infinity(np.isinf(part).any(axis=1) & needed, name, first, purpose)
+            absent = np.isnan(part).any(axis=1) & needed
+            if name != "actions" and absent.any():
+                complete = np.ones(len(columns.times), bool) if complete is None else complete
+                complete[rows] &= ~absent
+    return complete
 
 
-def require_rows(kept: int, dropped: int) -> None:
-    if kept < 2:
-        lost = f", after dropping {dropped} with a missing value" if dropped else ""
-        raise ValueError(f"a log needs at least two rows to hold a transition; this has {kept}{lost}")
+def _positions(rows: Ints, starts: Ints, ranks: Ints, count: int) -> Ints:
+    """Where some of `count` rows would fall if the episodes, which begin at `starts`, were sorted by their ranks."""
+    if (ranks[1:] > ranks[:-1]).all():
+        return rows
+    lengths, episode = np.diff(starts, append=count)[np.argsort(ranks)], starts.searchsorted(rows, "right") - 1
+    return (np.cumsum(lengths) - lengths)[ranks[episode]] + rows - starts[episode]
 
 
 def typical_states(states: Array, levels: Sequence[float]) -> Array:

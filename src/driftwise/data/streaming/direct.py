@@ -11,11 +11,12 @@ from driftwise.data.clock import Clock, parse_stamps
 from driftwise.data.formula import Formula
 from driftwise.data.history import History
 from driftwise.data.passes import Plan
+from driftwise.data.records import Columns
 from driftwise.data.request import Request
 from driftwise.data.rows import stacked
 from driftwise.data.sources import reporting_unreadable
 from driftwise.data.streaming.pieces import Piece
-from driftwise.data.trajectories import Columns, Trajectories
+from driftwise.data.trajectories import Trajectories
 from driftwise.maths.arrays import Array
 
 #: Rows are converted this many at a time, so that the copies stay in the processor's cache.

@@ -10,6 +10,7 @@ import numpy as np
 
 from driftwise.data.chunks import ROWS_AFTER, ROWS_BEFORE
 from driftwise.data.history import Past
+from driftwise.data.records import Columns
 from driftwise.data.request import Request
 from driftwise.data.streaming.parts import Part, Reader
 from driftwise.data.streaming.pieces import NotStreamableError, Piece, columns_in
@@ -17,7 +18,6 @@ from driftwise.data.streaming.runners import Runner
 from driftwise.data.streaming.segments import Segments, order_segments
 from driftwise.data.streaming.spool import Spool
 from driftwise.data.streaming.survey import COUNTS, Outline, Survey, looks_back, outline, surveys, with_times
-from driftwise.data.trajectories import Columns
 from driftwise.maths.arrays import Ints
 
 

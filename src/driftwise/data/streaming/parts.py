@@ -11,11 +11,12 @@ from driftwise.data.clock import Clock
 from driftwise.data.columns import typed_columns
 from driftwise.data.history import Past
 from driftwise.data.passes import Plan, Total, Work
+from driftwise.data.records import Columns
 from driftwise.data.request import Request
 from driftwise.data.rows import Rows, cleaned, in_order
 from driftwise.data.streaming.direct import windows
 from driftwise.data.streaming.pieces import Piece
-from driftwise.data.trajectories import Columns, Trajectories
+from driftwise.data.trajectories import Trajectories
 from driftwise.maths.arrays import Ints
 
 

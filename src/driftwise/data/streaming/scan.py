@@ -11,12 +11,12 @@ import polars as pl
 
 from driftwise.data.doubts import warn
 from driftwise.data.passes import Plan, Stream, Total, Work
+from driftwise.data.records import Columns, require_rows
 from driftwise.data.request import Request
 from driftwise.data.sources import PARQUET, find_files, reporting_unreadable
 from driftwise.data.streaming import pieces
 from driftwise.data.streaming.index import Index, build_index
 from driftwise.data.streaming.runners import Runner
-from driftwise.data.trajectories import Columns, require_rows
 
 #: Reading more than this many rows of Parquet, or bytes of text, could take a gigabyte.
 _LARGE_ROWS, _LARGE_BYTES = 4_000_000, 100_000_000
@@ -57,6 +57,7 @@ class Scan(Stream):
             request.reward_kind,
             request.time_unit,
         )
+        self.gap = None
         self._runner, self._passes = Runner(), 0
         self._built: list[Index] = []  # A list, so that copies share it.
 
@@ -73,6 +74,13 @@ class Scan(Stream):
     @property
     def runs(self) -> int:
         return self._index.runs
+
+    @property
+    def end_kind(self) -> str | None:
+        return None
+
+    def place(self, position: int) -> str:
+        return f"row {position + 1} of the sorted log"
 
     def first_live(self) -> Columns | None:
         return self._index.first_live

@@ -12,11 +12,11 @@ from driftwise.data.clock import Clock
 from driftwise.data.columns import Cells, typed_columns
 from driftwise.data.formula import Formula
 from driftwise.data.history import Past
+from driftwise.data.records import Columns
 from driftwise.data.request import Request
 from driftwise.data.rows import Ordered, Rows, cleaned, in_order
 from driftwise.data.streaming.parts import Reader
 from driftwise.data.streaming.pieces import Piece
-from driftwise.data.trajectories import Columns
 from driftwise.maths.arrays import Ints
 
 #: For each segment: its kept rows and runs, and whether the recording breaks before the first and after the last.
