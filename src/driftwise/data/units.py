@@ -2,7 +2,19 @@
 
 import math
 
-SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800, "year": 31_557_600}
+#: A year is 365.25 days, and a month a twelfth of that, so that neither depends on the date.
+SECONDS: dict[str, float] = {
+    "nanosecond": 1e-9,
+    "microsecond": 1e-6,
+    "millisecond": 1e-3,
+    "second": 1,
+    "minute": 60,
+    "hour": 3600,
+    "day": 86_400,
+    "week": 604_800,
+    "month": 2_629_800,
+    "year": 31_557_600,
+}
 
 
 def unit_name(unit: str) -> str:
