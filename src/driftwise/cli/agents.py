@@ -3,6 +3,7 @@
 import importlib
 import re
 import sys
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,6 +15,7 @@ from driftwise.cli.options import DiscountRate, Json, Report, Save
 from driftwise.cli.output import collecting_doubts, print_json, print_text, write_outputs
 
 _ENV_HELP = "A task such as cheetah-run, a Gymnasium id, or FILE.py:NAME for a class or function that makes one."
+_PAGE_START = b"<!doctype html>"
 
 
 def train(
@@ -38,6 +40,8 @@ def train(
     kind: Any = type(chosen(algorithm))
     settings = (kind.paper if paper else kind)(target=target)
     directory = directory or Path("runs") / re.sub(r"[^\w-]+", "-", f"{env}-{kind.name}-{seed}").strip("-")
+    report = report or directory / "report.html"
+    _protect(directory, report, save)
     with collecting_doubts() as doubts:
         budget: dict[str, Any] = {"steps": steps, "seconds": seconds, "seed": seed, "directory": directory}
         try:
@@ -45,7 +49,7 @@ def train(
         except KeyboardInterrupt:
             print(f"Stopped. The same command resumes from {directory}.", file=sys.stderr)
             raise
-        write_outputs(agent, report or directory / "report.html", save)
+        write_outputs(agent, report, save)
     if as_json:
         print_json(asdict(agent.diagnostics) | {"directory": str(directory), "history": agent.history})
         return
@@ -70,6 +74,44 @@ def score(
         print_json(result.means() | {"episodes": asdict(result)})
     else:
         print_text([str(result)])
+
+
+def _protect(directory: Path, report: Path, save: Path | None) -> None:
+    """Refuse an output that would replace a file of the run, or any file but an earlier output of its kind.
+
+    An environment may read any file, so what is an input cannot be told from the command.
+    """
+    from driftwise.agents.folder import AGENT, CHECKPOINT, LOG
+
+    def key(path: Path) -> str:
+        return str(path.expanduser().resolve()).casefold()  # Some file systems ignore letter case.
+
+    kept = [directory, directory / CHECKPOINT, directory / LOG]
+    outputs = [
+        ("--report", report, [*kept, directory / AGENT], _is_report),
+        ("--save", save, [*kept, report], _is_agent),
+    ]
+    for option, path, others, replaceable in outputs:
+        if path is None:
+            continue
+        if key(path) in map(key, others):
+            raise ValueError(f"{option} {path} would replace another file of this run; give another name")
+        path = path.expanduser()
+        if path.is_file() and path.stat().st_size and not replaceable(path):
+            raise ValueError(f"{option} {path} would replace a file of another kind; give another name, or remove it")
+
+
+def _is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_PAGE_START)) == _PAGE_START
+
+
+def _is_agent(path: Path) -> bool:
+    from driftwise.data import container
+
+    with suppress(ValueError):
+        return container.read(path)[0] == "agent"
+    return False
 
 
 def _source(text: str) -> Any:
