@@ -1,10 +1,11 @@
 """The threads that share a pass."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import ExitStack, contextmanager
 from functools import cache
+from threading import Lock
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,14 +14,45 @@ from threadpoolctl import ThreadpoolController
 Total = TypeVar("Total")
 
 
+class _Callers:
+    """Those within `single_threaded_blas`, and the limits that the first of them found."""
+
+    def __init__(self) -> None:
+        self.lock, self.count, self.overlapped, self.before = Lock(), 0, False, list[Any]()
+
+
+#: By process id, because a fork may copy a lock that another thread holds.
+_CALLERS: dict[int, _Callers] = {}
+
+
 def in_threads(function: Callable[[Any], Total], items: Sequence[Any]) -> list[Total]:
     """`function` of each item, for work that releases the interpreter lock."""
     return list(pool().map(function, items))
 
 
-def single_threaded_blas() -> AbstractContextManager[Any]:
-    """Stop BLAS from starting threads of its own, which would fight a pass for the cores."""
-    return _libraries().limit(limits=1, user_api="blas")
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Stop BLAS from starting threads of its own, which would fight a pass for the cores.
+
+    OpenBLAS has one limit for the whole process, so a caller that came second would put back the first one's 1.
+    """
+    callers = _CALLERS.setdefault(os.getpid(), _Callers())
+    with callers.lock:
+        if not callers.count:
+            callers.before = _libraries().select(user_api="blas").info()
+        callers.count, callers.overlapped = callers.count + 1, callers.count > 0
+        limit = ExitStack()
+        limit.enter_context(_libraries().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with callers.lock:
+            limit.close()
+            callers.count -= 1
+            if callers.overlapped:
+                # threadpoolctl lets no other thread change a limit while the one that set it lives.
+                with ThreadPoolExecutor(1) as brief:
+                    brief.submit(_libraries().limit, limits={"blas": 1} if callers.count else callers.before).result()
 
 
 @cache
