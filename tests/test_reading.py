@@ -138,7 +138,7 @@ def test_whole_nanosecond_stamps_keep_their_differences(read):
         (CLEAN, {"state": "Prcie"}, "Did you mean 'Price'"),
         (CLEAN, {"time": "When", "state": "x", "reward": "x"}, "The columns are 'Date', 'Price'"),
         (CLEAN, {"time_unit": None}, "give time_unit"),
-        (CLEAN, {"time_unit": "month"}, "time_unit must be one of"),
+        (CLEAN, {"time_unit": "fortnight"}, "time_unit must be one of"),
         (CLEAN, {"time_zone": "Mars/Olympus"}, "time_zone must be"),
         (CLEAN, {"time_format": "%d/%m/%Y"}, "does not match"),
         (CLEAN.replace("-2.25", "cheap"), {}, "line 3 of log.csv has 'cheap'"),
@@ -155,7 +155,7 @@ def test_whole_nanosecond_stamps_keep_their_differences(read):
         (table(["01/02/2024", "01/03/2024", "01/04/2024"]), {}, "day first or month first"),
         (table([2021120200, 2021120201, 2021120202]), {}, "all spell dates"),
         (table([20211202, 20211203, 20211206]), {}, "all spell dates"),
-        (table(["23:58", "23:59", "00:00"]), {}, "pass midnight"),
+        (table(["08:00", "22:00", "02:00"]), {}, "pass midnight"),
         (
             table(["2023-03-26 01:30", "2023-03-26 02:30", "2023-03-26 03:30"]),
             {"time_zone": "Europe/Berlin"},

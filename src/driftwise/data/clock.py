@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from driftwise.data.dates import parse_dates
+from driftwise.data.hours import ELAPSED, elapsed_hours, past_midnight
 from driftwise.data.numerals import Place
 from driftwise.data.table import first_row, is_text, text_cells
 from driftwise.data.units import SECONDS, unit_for_dates
@@ -17,23 +18,39 @@ _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _DATE_NUMBERS = {8: ["%Y%m%d", "%d%m%Y", "%m%d%Y"], 10: ["%Y%m%d%H"], 12: ["%Y%m%d%H%M"], 14: ["%Y%m%d%H%M%S"]}
 _NUMBER_LIKE = r"^[^/:A-DF-Za-df-z]*$"
 _MONDAY = 4 * 86_400  # The first one after 1970-01-01, so that weekly cycles start on it.
+#: Within this many seconds of 1970, which is 146 years, the difference of two stamps in nanoseconds fits in 64 bits.
+_NANOSECOND_REACH = 2**62 / 1e9
 
 
 def parse_stamps(
     cells: pl.Series, name: str, place: Place, time_format: str | None, numbers: Callable[[], Floats]
 ) -> pl.Series:
     """The column as datetimes, durations or numbers, losing no digit that tells two rows apart."""
+    stamps = _stamps(cells, name, place, time_format, numbers)
+    return _finest(stamps) if stamps.dtype.is_temporal() else stamps
+
+
+def _finest(stamps: pl.Series) -> pl.Series:
+    """In nanoseconds, because Polars joins files at the coarser of their resolutions.
+
+    Stamps too far from 1970 for that are in microseconds, unless they have finer digits.
+    """
+    assert isinstance(stamps.dtype, pl.Datetime | pl.Duration)
+    unit, ticks = stamps.dtype.time_unit, stamps.to_physical()
+    near = _largest(ticks) / _TICKS_PER_SECOND[unit] < _NANOSECOND_REACH
+    return stamps.dt.cast_time_unit("ns" if near or (unit == "ns" and (ticks % 1000 != 0).any()) else "us")
+
+
+def _stamps(
+    cells: pl.Series, name: str, place: Place, time_format: str | None, numbers: Callable[[], Floats]
+) -> pl.Series:
     epoch = time_format is not None and time_format.startswith("epoch")
     if epoch and str(time_format).removeprefix("epoch-") not in _TICKS_PER_SECOND:
         raise ValueError(f"time_format must be epoch-s, epoch-ms, epoch-us or epoch-ns; got {time_format!r}")
+    if cells.dtype == pl.Time:
+        return cells.to_physical().cast(pl.Datetime("ns"))
     if cells.dtype.is_temporal():
-        return (
-            cells.cast(pl.Datetime("us"))
-            if cells.dtype == pl.Date
-            else cells.cast(pl.Duration("ns"))
-            if cells.dtype == pl.Time
-            else cells
-        )
+        return cells.cast(pl.Datetime("us")) if cells.dtype == pl.Date else cells
     if time_format is not None and not epoch:
         text = text_cells(cells).str.replace(r"^(\d+)\.0$", "${1}")
         return parse_dates(text, name, place, time_format)
@@ -41,7 +58,9 @@ def parse_stamps(
         sample = text_cells(cells.drop_nulls().head(200)).drop_nulls()
         dated = ~sample.str.contains(_NUMBER_LIKE) | sample.str.contains(r"\d-\d|^\d\d?\. ?\d\d?\.")
         if not epoch and 2 * dated.sum() > len(sample):
-            return parse_dates(text_cells(cells), name, place, None)
+            text = text_cells(cells)
+            elapsed = elapsed_hours(text) if sample.str.contains(ELAPSED).all() else None
+            return parse_dates(text, name, place, None) if elapsed is None else elapsed
     stamps = _exact_numbers(cells, numbers)
     if epoch:
         largest = _largest(stamps)
@@ -106,10 +125,10 @@ def _date_pattern(stamps: pl.Series) -> str | None:
 
 
 def zoned(stamps: pl.Series, zone: str | None, episodes: Array | None, place: Place) -> pl.Series:
-    """Dates in the user's zone, if there is one."""
+    """Dates in the user's zone, if there is one, and times of day carried past midnight."""
     if not isinstance(stamps.dtype, pl.Datetime):
         return stamps
-    _refuse_midnight_without_dates(stamps, episodes, place)
+    stamps = past_midnight(stamps, episodes, place)
     return stamps if zone is None else _localised(stamps, zone, episodes, place)
 
 
@@ -153,26 +172,20 @@ class Clock:
             return (stamps.to_physical() - self.earliest.to_physical()).to_numpy() / self._ticks(unit)
         return (stamps - self.origin if self.origin else stamps).cast(pl.Int64 if self.whole else pl.Float64).to_numpy()
 
-    def calendar(self, stamps: pl.Series, unit: str | None) -> Array:
-        """The local clock, in `unit`."""
+    def calendar(self, stamps: pl.Series, unit: str | None, offsets: pl.Series | None = None) -> Array:
+        """The local clock, in `unit`. `offsets` are the `utc_offsets` of stamps that are in UTC."""
         stamps = stamps.cast(self.earliest.dtype)
         if not stamps.dtype.is_temporal():
             return stamps.cast(pl.Float64).to_numpy()
         if stamps.dtype == pl.Duration:
             return stamps.to_physical().to_numpy() / self._ticks(unit)
-        local = stamps.dt.replace_time_zone(None).to_physical()
-        return (local - _MONDAY * int(self._ticks("second"))).to_numpy() / self._ticks(unit)
+        shift = -_MONDAY if offsets is None else offsets.cast(pl.Int64) - _MONDAY
+        local = stamps.dt.replace_time_zone(None).to_physical() + shift * int(self._ticks("second"))
+        return local.to_numpy() / self._ticks(unit)
 
     def _ticks(self, unit: str | None) -> float:
         assert isinstance(self.earliest.dtype, pl.Datetime | pl.Duration)
         return float(_TICKS_PER_SECOND[self.earliest.dtype.time_unit] * SECONDS[unit_for_dates(unit)])
-
-
-def _refuse_midnight_without_dates(stamps: pl.Series, episodes: Array | None, place: Place) -> None:
-    if episodes is None and str(stamps.min())[:10] == str(stamps.max())[:10] == "1970-01-01":
-        row = first_row(stamps.diff().dt.total_hours().abs() >= 20)
-        if row is not None:
-            raise ValueError(f"the times of day pass midnight at {place(row)}; add the dates to them")
 
 
 def _localised(stamps: pl.Series, zone: str, episodes: Array | None, place: Place) -> pl.Series:

@@ -1,13 +1,14 @@
 """Dates written as text. Each spelling in a column is recognised from its first cell."""
 
 import re
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from driftwise.data.numerals import Place
-from driftwise.data.table import first_row
+from driftwise.data.table import first_row, is_text
 
 Resolution = Literal["us", "ns"]
 
@@ -20,12 +21,16 @@ _TIME = re.compile(
     r"(?P<joint>^|[ T_])\d{1,2}:\d{2}(?P<seconds>:\d{2}(\.\d+)?)?"
     r"(?P<half> ?[AaPp][Mm])?(?P<zone> ?(Z|[+-]\d\d(:?\d\d)?))?$"
 )
+_OFFSET = r":\d\d[\d.,]* ?(?i:[ap]m)? ?(?:UTC|GMT)?(?<sign>[+-])(?<hours>[0-9]{2}):?(?<minutes>[0-9]{2})?\W*$"
+#: A year that a count of nanoseconds may not hold. Polars would wrap it round without a word.
+_FAR_YEAR = r"(^|[^.,\d])(0\d|1[0-6]|2[2-9]|[3-9]\d)\d\d[-/. ]"
 _ORDERS = {"day first": "dmy", "month first": "mdy", "year first": "ymd"}
 
 
 def parse_dates(text: pl.Series, name: str, place: Place, pattern: str | None) -> pl.Series:
     """Datetimes, in UTC if the cells carry offsets. Refuses a column that reads well in two ways."""
-    unit: Resolution = "ns" if text.str.contains(r":\d\d[.,]\d{7}").any() else "us"
+    fine = text.str.contains(r":\d\d[.,]\d{7}").any() and not text.str.contains(_FAR_YEAR).any()
+    unit: Resolution = "ns" if fine else "us"
     readings = _readings(text, unit) if pattern is None else {pattern: _with_pattern(text, pattern, unit)}
     valid = {label: dates for label, dates in readings.items() if dates.null_count() == text.null_count()}
     if not valid:
@@ -48,21 +53,30 @@ def parse_dates(text: pl.Series, name: str, place: Place, pattern: str | None) -
     return dates
 
 
+def utc_offsets(cells: pl.Series) -> pl.Series:
+    """How many seconds the clock on which each time was written is ahead of UTC; 0 where the cell does not say."""
+    if not is_text(cells):
+        return pl.zeros(len(cells), pl.Int32, eager=True)
+    parts = cells.cast(pl.String).str.extract_groups(_OFFSET).struct.unnest()
+    hours, minutes = (parts[name].cast(pl.Int32).fill_null(0) for name in ("hours", "minutes"))
+    return (60 * hours + minutes) * (parts["sign"] + "60").cast(pl.Int32).fill_null(0)
+
+
 def _readings(text: pl.Series, unit: Resolution) -> dict[str, pl.Series]:
     """The column under each order of day, month and year that a sample of it allows, tidied only if need be."""
     sample = text.gather_every(len(text) // 500 + 1)
-    for tidied, orders in ((False, {"": ""}), (False, _ORDERS), (True, _ORDERS)):
-        few = _tidy(sample) if tidied else sample
-        fitting = [
-            label
-            for label in orders
-            if _with_spellings(few, orders[label], unit, {}).null_count() == sample.null_count()
-        ]
-        if tidied or (fitting and (orders is not _ORDERS or (_tidy(sample) == sample).all())):
-            cells, known = _tidy(text) if tidied else text, dict[str, pl.Series]()
-            readings = {label: _with_spellings(cells, orders[label], unit, known) for label in fitting or orders}
-            if any(dates.null_count() == text.null_count() for dates in readings.values()):
-                break
+    if sample.str.contains(r"^\d{4}-\d\d-\d\d").all():  # Of other dates, Polars would guess that the day is first.
+        with suppress(pl.exceptions.PolarsError):
+            return {"ISO": text.str.to_datetime(time_unit=unit, cache=False)}
+    few = _tidy(sample)
+    fitting = [
+        label for label in _ORDERS if _with_spellings(few, _ORDERS[label], unit, {}).null_count() == few.null_count()
+    ]
+    for tidied in (False, True) if (few == sample).all() else (True,):
+        cells, known = _tidy(text) if tidied else text, dict[str, pl.Series]()
+        readings = {label: _with_spellings(cells, _ORDERS[label], unit, known) for label in fitting or _ORDERS}
+        if any(dates.null_count() == text.null_count() for dates in readings.values()):
+            break
     return readings
 
 
@@ -117,7 +131,7 @@ def _spelling(cell: str, order: str) -> str | None:
         return "%Y%m%d" + ("T%H%M%S" + date[15:] if "T" in date else "") + clock
     pieces = re.split(r"([-/. ]+)", date.removesuffix("."))
     parts, joints = pieces[::2], pieces[1::2]
-    if len(parts) not in (2, 3) or (len(parts[0]) != 4 and not order):
+    if len(parts) not in (2, 3):
         return None
     if len(parts) == 2:
         if 4 not in map(len, parts) or joints == ["."]:

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from driftwise.data.checks import matching_columns
-from driftwise.data.formula import mentions
-
-HEADER_SEARCH_ROWS = 200
-_MISSING = ["", ".", "..", "-", "--", "–", "—", "nd", "na", "n/a", "#n/a", "#nv", "null", "nan", "nat", "none", "<na>"]
+#: What a spreadsheet writes for a formula that failed, in English, German and French.
+ERROR_CELLS = [
+    *("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!", "#ERROR!"),
+    *("#NV", "#ZAHL!", "#BEZUG!", "#WERT!", "#NOM?", "#NOMBRE!", "#VALEUR!"),
+]
+_MISSING = ["", ".", "..", "-", "--", "–", "—", "nd", "na", "n/a", "null", "nan", "nat", "none", "<na>"]
+_MISSING += [cell.lower() for cell in ERROR_CELLS]
 
 
 @dataclass(frozen=True)
@@ -25,33 +27,6 @@ class Table:
     #: The decimal mark, where other cells or the kind of file settle it.
     decimal: Callable[[], str | None] = lambda: None
     notes: list[str] = field(default_factory=list)
-
-
-def clean_header(cells: Sequence[str]) -> list[str]:
-    """Trimmed names, without the `#` that may open the row."""
-    names = [str(cell).strip().lstrip("\ufeff") for cell in cells]
-    return [names[0].lstrip("#").strip(), *names[1:]] if names else []
-
-
-def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> tuple[tuple[int, ...], int]:
-    """The row that names the most of the wanted columns, after a score by which to compare readings of a file.
-
-    Where none does, the best guess serves to list the near matches.
-    """
-    needs = {text: set(mentions(text)) for text in wanted}
-    names = set(wanted).union(*needs.values())
-    best: tuple[tuple[int, ...], int] = ((0, 0, 0), 0)
-    for number, row in enumerate(rows[:HEADER_SEARCH_ROWS]):
-        header = clean_header(row)
-        words = [name for name in header if name[:1].isalpha() or name in names]
-        if words:
-            below = next((cells for cells in rows[number + 1 : number + 9] if any(cells)), [])
-            above_data = len(header) > 1 and any(cell.strip().lstrip("+-")[:1].isdigit() for cell in below)
-            found = {name for name in names if matching_columns(name, words)}
-            named = sum(text in found or (bool(needed) and needed <= found) for text, needed in needs.items())
-            score = (named, above_data, len(words))
-            best = max(best, (score, number), key=lambda entry: entry[0])
-    return best
 
 
 def text_cells(cells: pl.Series) -> pl.Series:
