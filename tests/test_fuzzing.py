@@ -220,5 +220,15 @@ def test_edited_content_is_refused_by_name_or_does_not_matter(tmp_path, kind, ch
         except ValueError as error:
             assert "mine.dw" in str(error)
         else:
-            with suppress(*[Exception] * forged):  # A forgery can say anything, but must not crash the process.
-                assert answers(loaded) == answers(dw.load(SAVED / f"{kind}.dw"))
+            expected = answers(dw.load(SAVED / f"{kind}.dw"))
+            if not forged:
+                assert answers(loaded) == expected
+                return
+            # A forgery can hold any numbers, and may fail when it is used. It must not exhaust the memory or the
+            # stack, nor answer for points that were not asked.
+            try:
+                found = answers(loaded)
+            except Exception as error:
+                assert not isinstance(error, MemoryError | RecursionError | SystemError)
+            else:
+                assert all(len(found[name]) <= len(expected[name]) for name in expected)
