@@ -79,6 +79,10 @@ TEXTS = {
         {"state": "t", "reward": "Größe"},
     ),
     "a wider second export": (FIRST + "t,a,b,x,y\n2,0,0,7,70\n3,0,0,8,80\n", {}),
+    "a second export with one more column": ("t,x\n0,5\n1,6\nt,x,y\n2,7,70\n3,8,80\n", {}),
+    "exports with row names": ('"t","x"\n"1",0,5\n"2",1,6\n"t","x"\n"1",2,7\n"t","x"\n"1",3,8\n', {}),
+    "names over units with digits": (PLAIN.replace("x\n", "x\n,m3\n"), {}),
+    "names over meter codes": (PLAIN.replace("x\n", "x\n,1.8.0\n"), {}),
     "a comment that names the columns": ("t x\n0 5\n1 6\n# from here x and t are good\n2 7\n3 8\n", {}),
     "names over units": (PLAIN.replace("x\n", "x\ns,kWh\n"), {}),
     "names in either row": (PLAIN.replace("t,x", "t,Import\n,x"), {}),
@@ -117,6 +121,8 @@ def test_joined_exports_may_be_compressed_and_keep_their_line_numbers(rows, save
         (PLAIN[4:], NUMBERED | {"state": "column_3"}, "no column 'column_3'"),
         ("t,x\n0,1,000.5\n1,2,000.5\n", {}, "more fields"),
         ('"t","x"\n"2024-01-01",1,000.5\n"2024-01-02",2,000.5\n', {}, "more fields"),
+        ("t,x\n2024-01-01 12:45-13:00,1\n2024-01-01 13:00-13:15,2\n", {}, "is a span"),
+        ("t,x\n0001-01-01,1\n2024-01-01,2\n", {}, "not a time like the others"),
         (PLAIN, {"encoding": "klingon"}, "not text in klingon"),
         ("t,é\n".encode("cp1252"), {"encoding": "utf-8"}, "not text in utf-8"),
     ],
@@ -329,3 +335,8 @@ def test_long_pandas_labels_stay_apart_beside_a_blank(dtype):
 def test_pandas_columns_of_mixed_cells_and_periods(cells):
     frame = pd.DataFrame({"# t": pd.period_range("2023-01", periods=4, freq="M"), "x": cells})
     assert whole(frame, time="# t", state="x", reward="x", time_unit="day") == [[0, 31, 90], [1, 2.5, 4]]
+
+
+def test_a_pandas_column_of_dates_and_times_keeps_its_hours():
+    frame = pd.DataFrame({"t": [datetime(2024, 1, 1).date(), datetime(2024, 1, 1, 12)], "x": [1, 2]})
+    assert whole(frame, time_unit="hour", **COLUMNS)[0] == [0, 12]

@@ -22,6 +22,8 @@ _TIME = re.compile(
     r"(?P<half> ?[AaPp][Mm])?(?P<zone> ?(Z|[+-]\d\d(:?\d\d)?))?$"
 )
 _OFFSET = r":\d\d[\d.,]* ?(?i:[ap]m)? ?(?:UTC|GMT)?(?<sign>[+-])(?<hours>[0-9]{2}):?(?<minutes>[0-9]{2})?\W*$"
+#: No zone is 13 hours behind UTC, so this is the end of a meter's interval, as in 12:45-13:00.
+_NO_OFFSET = r"-(1[3-9]|2[0-4]):[0-9]{2}$"
 #: A year that a count of nanoseconds may not hold. Polars would wrap it round without a word.
 _FAR_YEAR = r"(^|[^.,\d])(0\d|1[0-6]|2[2-9]|[3-9]\d)\d\d[-/. ]"
 _ORDERS = {"day first": "dmy", "month first": "mdy", "year first": "ymd"}
@@ -43,6 +45,8 @@ def parse_dates(text: pl.Series, name: str, place: Place, pattern: str | None) -
     # A wrong reading of an ordered log keeps turning back on itself.
     turns = {label: _turns(dates) for label, dates in valid.items()}
     (label, dates), *rivals = [item for item in valid.items() if turns[item[0]] <= 2 * min(turns.values())]
+    if dates.dtype.time_zone and (row := first_row(text.str.contains(_NO_OFFSET))) is not None:  # type: ignore[attr-defined]
+        raise ValueError(f"column {name!r} has {text[row]!r} at {place(row)}, which is a span. Keep only its start")
     for other, rival in rivals:
         row = first_row(dates != rival)
         if row is not None and not (other == "year first" and min(turns.values()) == 0):
@@ -67,7 +71,9 @@ def _readings(text: pl.Series, unit: Resolution) -> dict[str, pl.Series]:
     sample = text.gather_every(len(text) // 500 + 1)
     if sample.str.contains(r"^\d{4}-\d\d-\d\d").all():  # Of other dates, Polars would guess that the day is first.
         with suppress(pl.exceptions.PolarsError):
-            return {"ISO": text.str.to_datetime(time_unit=unit, cache=False)}
+            dates = text.str.to_datetime(time_unit=unit, cache=False)
+            if (dates.to_frame().min().to_series().dt.year() > 999).all():  # Polars takes 24-01-31 for the year 24.
+                return {"ISO": dates}
     few = _tidy(sample)
     fitting = [
         label for label in _ORDERS if _with_spellings(few, _ORDERS[label], unit, {}).null_count() == few.null_count()

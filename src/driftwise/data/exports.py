@@ -19,12 +19,12 @@ class Exports:
         self._separator, self._encoding, self._path = first.separator, encoding, path
         self._asked, self._first = asked_names(request.wanted), first.header
         self._used = [first.header[column] for column in used_positions(first.header, request.wanted)]
-        self._positions = self._placed(first.header)
+        self._shape = (self._placed(first.header), sum(map(bool, first.header)))
         words = [name for name in self._used if request.header and any(map(str.isalpha, name))]
         self._word = max(words, key=lambda name: (name.isascii(), len(name)), default="")
 
     def starts(self, block: bytes, start: int = 0) -> Iterator[int]:
-        """The offsets of lines that put the columns in use in other places than the header before."""
+        """The offsets of lines that put the columns in use in other places than the header before, or add some."""
         for at in sorted(self._lines_with_word(block, start)):
             line = as_utf8(block[at : block.find(b"\n", at) + 1 or None], self._encoding, self._path).decode()
             names = clean_header(split(line.rstrip("\n"), self._separator), self._asked)
@@ -32,8 +32,10 @@ class Exports:
             # A comment may mention the columns too, but mostly holds other words.
             known = sum(bool(matching_columns(name, self._first)) for name in names)
             plain = not line.lstrip().startswith("#") or 2 * known > len(names)
-            if plain and all(positions) and positions != self._positions:
-                self._positions = positions
+            # Below R's row names, the same header again is one field short of its rows.
+            shape = (positions, sum(map(bool, names)))
+            if plain and all(positions) and (shape != self._shape or (names[0] and not self._first[0])):
+                self._shape = shape
                 yield at
 
     def _placed(self, names: list[str]) -> list[list[int]]:

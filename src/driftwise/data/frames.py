@@ -54,6 +54,8 @@ def _converted(column: Any, local: bool) -> pl.Series:
     else:
         with suppress(ImportError, TypeError, ValueError, OverflowError, NotImplementedError):
             cells = pl.Series(column)
-            if not isinstance(cells.dtype, pl.BaseExtension) and not cells.dtype.is_nested():
+            # Python objects are cast to the type of the first, which would cut the hours off a time after a date.
+            cast = column.dtype == object and cells.dtype != pl.String
+            if not (cast or isinstance(cells.dtype, pl.BaseExtension) or cells.dtype.is_nested()):
                 return cells
     return pl.Series(column.astype("string").to_numpy(object, na_value=None).tolist(), dtype=pl.String)

@@ -77,7 +77,14 @@ def find_header(rows: Rows, wanted: Sequence[str]) -> Header:
         for top in (best.top, best.top - 1)
         if 0 <= top < len(rows) - 1 and not any(map(is_figure, rows[top + 1]))
     ]
-    return max([best, *pairs], key=lambda header: header.score[0])
+    best = max([best, *pairs], key=lambda header: header.score[0])
+    return best._replace(end=best.end + any(_is_coded(row, best, wanted[0]) for row in rows[best.end : best.end + 1]))
+
+
+def _is_coded(row: Sequence[str], header: Header, time: str) -> bool:
+    """Whether a row has no time, and units or codes that would be taken for bad numbers, as m3 and 1.8.0 would."""
+    timeless = any(not "".join(row[column : column + 1]).strip() for column in matching_columns(time, header.names))
+    return timeless and any(re.search(r"[^\W\d]\^?\d\b|\d\.\d\.\d", cell) for cell in row)
 
 
 def _joined(upper: Sequence[str], lower: Sequence[str], asked: Collection[str]) -> list[str]:

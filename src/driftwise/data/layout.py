@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from statistics import mode
 from typing import Any
@@ -109,8 +109,10 @@ def _has_row_names(names: Sequence[str], lines: Sequence[str], separator: str) -
 
     Any other surplus field may be half of a number such as 1,000.5, and is refused later.
     """
+    # The last line may be cut, and another export may follow.
     lines = [line for line in lines[:-1] or lines if line.strip()]
-    rows = [split(line, separator) for line in lines]
+    rows = list(takewhile(lambda row: not set(row) >= set(names), (split(line, separator) for line in lines)))
+    lines = lines[: len(rows)]
     if {len(row) for row in rows} != {len(names) + 1} or not any(row[-1].strip() for row in rows):
         return False
     labels = [row[0] for row in rows]

@@ -13,6 +13,8 @@ import charset_normalizer
 OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+#: Where no byte is past ASCII, the start of a file says all that the rest could.
+_SAMPLE_BYTES = 1 << 16
 
 
 def opened(path: Path) -> BinaryIO:
@@ -34,5 +36,6 @@ def as_utf8(content: bytes, encoding: str | None, path: Path) -> bytes:
 
 def _detected(content: bytes) -> str:
     """A table of numbers has too few words to judge by, so any Unicode reading beats the Western one."""
-    matches = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=10)
+    sample = content[:_SAMPLE_BYTES] if content.isascii() else content
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=10)
     return sorted(matches, key=lambda match: match.encoding == "cp1252")[0].encoding
