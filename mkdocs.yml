@@ -29,6 +29,6 @@ validation:
 nav:
   - index.md
   - Tutorials: [tutorial-plant.md, tutorial-acrobot.md, tutorial-battery.md, tutorial-environment.md]
-  - Guide: [data.md, evaluate.md, large-logs.md, solve.md, train.md, environments.md, cli.md, files.md]
+  - Guide: [data.md, tables.md, evaluate.md, large-logs.md, solve.md, train.md, environments.md, cli.md, files.md]
   - Methods: [method-evaluate.md, method-solve.md, method-train.md]
   - Reference: [api.md, benchmarks.md, code.md, changelog.md]
