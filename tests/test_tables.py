@@ -4,6 +4,7 @@ import gzip
 import sys
 import warnings
 from datetime import datetime, time, timedelta
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ import xlsxwriter
 
 import driftwise as dw
 from driftwise.data.dates import utc_offsets
+from driftwise.data.passes import Plan
 from driftwise.data.streaming import pieces
 
 COLUMNS = {"time": "t", "state": "x", "reward": "x"}
@@ -21,12 +23,18 @@ NUMBERED = {"time": "column_1", "state": "column_2", "reward": "column_2", "head
 
 def scanned(source, **settings):
     """The times and rewards that a scan passes on, in the log's order."""
-    index = dw.scan(source, **settings)._index
-    parts = [index.spool.get(key) for key in index.keys]
-    rows = [index.reader.rows(part.piece, part.pasts, len(part.sizes)).columns for part in parts]
-    places = [start + np.arange(size) for part in parts for start, size in zip(part.positions, part.sizes, strict=True)]
-    order = np.concatenate(places).argsort()
-    return [np.concatenate([getattr(one, name) for one in rows])[order].tolist() for name in ("times", "rewards")]
+
+    def work(chunks):
+        found = []
+        for chunk in chunks:
+            data, own = chunk.data, np.arange(chunk.low, chunk.high)[chunk.own]
+            run = data.run_starts.searchsorted(own, "right") - 1
+            positions = data.run_positions[run] + own - data.run_starts[run]
+            found += zip(positions, data.times[own].tolist(), data.rewards[own].tolist(), strict=True)
+        return found
+
+    rows = sorted(chain.from_iterable(dw.scan(source, **settings).totals(work, Plan(1000, 1), 1)))
+    return [[row[1] for row in rows], [row[2] for row in rows]]
 
 
 def whole(source, **settings):
