@@ -13,6 +13,8 @@ from driftwise.data.layout import Layout, split
 TAIL_SIZE = 1 << 16
 #: A writer that drops trailing zeros gives this many numbers the same decimals less than one time in a hundred.
 _FIXED_ROWS = 50
+#: A float that is written so as to lose nothing nearly always has more digits than this.
+_FLOAT_DIGITS = 15
 _NUMBER = re.compile(r"\W*(?P<whole>\d+)(?:[.,](?P<decimals>\d*(?:[eE][+-]?\d*)?))?")
 
 
@@ -52,7 +54,14 @@ def ending_of(tail: bytes, layout: Layout, wanted: Sequence[str], path: Path) ->
     length, lengths = len(number[part] or ""), sorted(len(one[part] or "") for one in above)
     if part == "decimals" and lengths[0] == lengths[-1] and len(lengths) >= _FIXED_ROWS:
         return Ending(path, Sign.CUT if length < lengths[0] else Sign.WHOLE, last)
+    digits = sorted(map(_digits, above))
+    if digits[len(digits) // 2] > _FLOAT_DIGITS:  # Floats in full vary less in their digits than in their decimals.
+        length, lengths = _digits(number), digits
     return Ending(path, Sign.SHORT if length < lengths[len(lengths) // 10] else Sign.UNKNOWN, last)
+
+
+def _digits(number: re.Match[str]) -> int:
+    return len((number["whole"] + (number["decimals"] or "")).lstrip("0"))
 
 
 def ending_doubts(endings: Sequence[Ending]) -> list[str]:
