@@ -33,6 +33,6 @@ def test_even_steps_never_fall_back_to_a_lower_order(order):
 @pytest.mark.parametrize("step", [0.0, 1e-14, 1e-3, 0.999, 1.001, 40.0, 1e6])
 def test_an_amount_is_spread_evenly_over_its_step(step):
     decay, gain = np.empty((2, 2))
-    step_gains(frozen([0, step]), frozen([3, 99]), 1.0, True, decay, gain)
+    step_gains(frozen([0, step]), frozen([3, 99]), 1.0, True, False, decay, gain)
     assert decay[0] == pytest.approx(np.exp(-step), rel=1e-14)
     assert gain[0] == pytest.approx(-3 * np.expm1(-step) / step if step else 3, rel=1e-14)

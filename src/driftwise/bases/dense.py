@@ -22,24 +22,22 @@ class DenseDesign:
         part = matrix if self.active is None else matrix[np.ix_(self.active, self.active)]
         return np.einsum("jk,jk->k", part @ self.values, self.values)
 
-    def add_sums(self, out: Floats, edges: Ints, blocks: Ints, lag: int, weight: Floats) -> None:
-        _add_sums(self.values, out, edges, blocks, lag, weight)
+    def add_sums(self, out: Floats, edges: Ints, blocks: Ints, weight: Floats) -> None:
+        _add_sums(self.values, out, edges, blocks, weight)
 
-    def add_gram(self, out: Floats, rows: slice, lag: int, weight: Floats) -> None:
-        start = max(rows.start, lag)
-        scaled = self.values[:, start - lag : max(rows.stop - lag, 0)] * np.sqrt(weight[start : rows.stop])
+    def add_gram(self, out: Floats, rows: slice, weight: Floats) -> None:
+        scaled = self.values[:, rows] * np.sqrt(weight[rows])
         if self.active is None:
             out += scaled @ scaled.T
         else:
             np.add.at(out, np.ix_(self.active, self.active), scaled @ scaled.T)
 
-    def add_moments(self, out: Floats, rows: slice, lag: int, span: Array, discount: Floats) -> None:
-        start = max(rows.start, lag)
-        if start < rows.stop:
-            out += (
-                self.values[:, start - lag : rows.stop - lag]
-                @ _differences(self.values, start, rows.stop, span, discount).T
-            )
+    def add_moments(self, out: Floats, rows: slice, span: Array, mass: Floats, discount: Floats) -> None:
+        out += self.values[:, rows] @ _differences(self.values, rows.start, rows.stop, span, mass, discount).T
+
+    def add_traced_moments(self, out: Floats, rows: slice, decay: Floats, mass: Floats, discount: Floats) -> None:
+        differences = _differences(self.values, rows.start, rows.stop, (discount != 0).view(np.uint8), mass, discount)
+        out += differences @ _traces(self.values, rows.start, rows.stop, decay)
 
 
 @kernel
@@ -68,27 +66,38 @@ def add_products(table: Floats, index: Ints, weights: Floats, out: Floats) -> No
 
 
 @kernel
-def _add_sums(values: Floats, out: Floats, edges: Ints, blocks: Ints, lag: int, weight: Floats) -> None:
+def _add_sums(values: Floats, out: Floats, edges: Ints, blocks: Ints, weight: Floats) -> None:
     for j in range(len(values)):
         for piece in range(len(blocks)):
-            start = max(edges[piece], lag)
-            row, scale, result = values[j, start - lag :], weight[start:], 0.0
+            start = edges[piece]
+            row, scale, result = values[j, start:], weight[start:], 0.0
             for k in range(edges[piece + 1] - start):
                 result += row[k] * scale[k]
             out[blocks[piece], j] += result
 
 
 @kernel
-def _differences(values: Floats, start: int, stop: int, span: Array, discount: Floats) -> Floats:
-    """ψₖ − discountₖ ψₖ₊span: first as if every window had the longest span, which vectorises; then the others."""
-    out, spans, decay = np.empty((len(values), stop - start)), span[start:stop], discount[start:stop]
-    longest = np.intp(spans.max())
+def _differences(values: Floats, start: int, stop: int, span: Array, mass: Floats, discount: Floats) -> Floats:
+    """massₖ ψₖ − discountₖ ψₖ₊span: first as if every span were the longest, which vectorises; then the others."""
+    out, spans = np.empty((len(values), stop - start)), span[start:stop]
+    own, decay, longest = mass[start:stop], discount[start:stop], np.intp(spans.max())
     regular = max(min(stop, values.shape[1] - longest) - start, 0)
-    others = np.flatnonzero((spans != longest) | (spans == 0))
+    others = np.flatnonzero(spans != longest)
     for j in range(len(values)):
         row, now, later = out[j], values[j, start:], values[j, start + longest :]
         for k in range(regular):
-            row[k] = now[k] - decay[k] * later[k]
+            row[k] = own[k] * now[k] - decay[k] * later[k]
         for i in others:
-            row[i] = now[i] - decay[i] * now[i + spans[i]] if spans[i] else 0.0
+            row[i] = own[i] * now[i] - decay[i] * now[i + spans[i]]
+    return out
+
+
+@kernel
+def _traces(values: Floats, start: int, stop: int, decay: Floats) -> Floats:
+    """[row, function]: zₖ = ψₖ + decayₖ₋₁ zₖ₋₁."""
+    out = np.ascontiguousarray(values[:, start:stop].T).copy()
+    for k in range(1, stop - start):
+        now, before, kept = out[k], out[k - 1], decay[start + k - 1]
+        for j in range(len(now)):
+            now[j] += kept * before[j]
     return out

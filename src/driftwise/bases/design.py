@@ -14,11 +14,14 @@ class Design(Protocol):
     def quadratic(self, matrix: Floats) -> Floats:
         """ψₖᵀ M ψₖ for each row."""
 
-    def add_sums(self, out: Floats, edges: Ints, blocks: Ints, lag: int, weight: Floats) -> None:
-        """out[blocks[i]] += Σ weightₖ ψₖ₋lag, over the rows from edges[i] up to edges[i + 1]."""
+    def add_sums(self, out: Floats, edges: Ints, blocks: Ints, weight: Floats) -> None:
+        """out[blocks[i]] += Σ weightₖ ψₖ, over the rows from edges[i] up to edges[i + 1]."""
 
-    def add_gram(self, out: Floats, rows: slice, lag: int, weight: Floats) -> None:
-        """out += Σ weightₖ ψₖ₋lag ψₖ₋lagᵀ, for weights that are not negative."""
+    def add_gram(self, out: Floats, rows: slice, weight: Floats) -> None:
+        """out += Σ weightₖ ψₖ ψₖᵀ, for weights that are not negative."""
 
-    def add_moments(self, out: Floats, rows: slice, lag: int, span: Array, discount: Floats) -> None:
-        """out += Σ ψₖ₋lag (ψₖ − discountₖ ψₖ₊spanₖ)ᵀ, over the rows whose span is not zero."""
+    def add_moments(self, out: Floats, rows: slice, span: Array, mass: Floats, discount: Floats) -> None:
+        """out += Σ ψₖ (massₖ ψₖ − discountₖ ψₖ₊spanₖ)ᵀ."""
+
+    def add_traced_moments(self, out: Floats, rows: slice, decay: Floats, mass: Floats, discount: Floats) -> None:
+        """out += Σ (massₖ ψₖ − discountₖ ψₖ₊₁) zₖᵀ, for the trace zₖ = ψₖ + decayₖ₋₁ zₖ₋₁ that starts with `rows`."""

@@ -11,6 +11,8 @@ from driftwise.maths.arrays import Array, Floats, Ints
 from driftwise.maths.compiled import inlined, kernel
 
 Runs = tuple[int, ...]
+#: A trace is cut off here, since arithmetic on the subnormal numbers that it would decay into is slow.
+_NEGLIGIBLE = 1e-100
 _BAND = 30  # Not a power of two, which would put the diagonal in one set of the cache.
 
 
@@ -44,14 +46,19 @@ class LocalDesign:
         _quadratic(self.first, self.values, self.runs, np.ascontiguousarray(matrix), out)
         return out
 
-    def add_sums(self, out: Floats, edges: Ints, blocks: Ints, lag: int, weight: Floats) -> None:
-        _add_sums(self.first, self.values, self.runs, out, edges, blocks, lag, weight)
+    def add_sums(self, out: Floats, edges: Ints, blocks: Ints, weight: Floats) -> None:
+        _add_sums(self.first, self.values, self.runs, out, edges, blocks, weight)
 
-    def add_gram(self, out: Floats, rows: slice, lag: int, weight: Floats) -> None:
-        _add_gram(self.first, self.values, self.runs, out, rows.start, rows.stop, lag, weight)
+    def add_gram(self, out: Floats, rows: slice, weight: Floats) -> None:
+        _add_gram(self.first, self.values, self.runs, out, rows.start, rows.stop, weight)
 
-    def add_moments(self, out: Floats, rows: slice, lag: int, span: Array, discount: Floats) -> None:
-        _add_moments(self.first, self.values, self.runs, out, rows.start, rows.stop, lag, span, discount)
+    def add_moments(self, out: Floats, rows: slice, span: Array, mass: Floats, discount: Floats) -> None:
+        _add_moments(self.first, self.values, self.runs, out, rows.start, rows.stop, span, mass, discount)
+
+    def add_traced_moments(self, out: Floats, rows: slice, decay: Floats, mass: Floats, discount: Floats) -> None:
+        _add_traced_moments(
+            self.first, self.values, np.array(self.runs), out, rows.start, rows.stop, decay, mass, discount
+        )
 
 
 @kernel
@@ -93,27 +100,25 @@ def _quadratic(first: Array, values: Floats, runs: Runs, matrix: Floats, out: Fl
 
 
 @kernel
-def _add_sums(
-    first: Array, values: Floats, runs: Runs, out: Floats, edges: Ints, blocks: Ints, lag: int, weight: Floats
-) -> None:
+def _add_sums(first: Array, values: Floats, runs: Runs, out: Floats, edges: Ints, blocks: Ints, weight: Floats) -> None:
     size = out.shape[1]
     cells = np.zeros((size, 2, 4))
     for piece in range(len(blocks)):
-        start, stop, sums = max(edges[piece], lag), edges[piece + 1], out[blocks[piece]]
+        start, stop, sums = edges[piece], edges[piece + 1], out[blocks[piece]]
         if len(runs) == 1 and stop - start > 8 * size:  # See `_band`. Odd and even rows need not wait on each other.
             for k in range(start, stop):
-                at = 8 * first[np.uintp(k - lag)] + 4 * (k & 1)
-                store(cells, at, times_plus(spread(weight[np.uintp(k)]), load(values, 4 * (k - lag)), load(cells, at)))
+                at = 8 * first[np.uintp(k)] + 4 * (k & 1)
+                store(cells, at, times_plus(spread(weight[np.uintp(k)]), load(values, 4 * k), load(cells, at)))
             for j in range(size - 3):
                 for i in range(4):
                     sums[j + i] += cells[j, 0, i] + cells[j, 1, i]
             cells[:] = 0.0
             continue
         for k in range(start, stop):
-            left, scale = k - lag, spread(weight[np.uintp(k)])
+            scale = spread(weight[np.uintp(k)])
             for r in range(len(runs)):
-                at = first[np.uintp(left)] + runs[r]
-                store(sums, at, times_plus(scale, load(values, 4 * (left * len(runs) + r)), load(sums, at)))
+                at = first[np.uintp(k)] + runs[r]
+                store(sums, at, times_plus(scale, load(values, 4 * (k * len(runs) + r)), load(sums, at)))
 
 
 @kernel
@@ -152,16 +157,13 @@ def _add_outer(
 
 
 @kernel
-def _add_gram(
-    first: Array, values: Floats, runs: Runs, out: Floats, start: int, stop: int, lag: int, weight: Floats
-) -> None:
+def _add_gram(first: Array, values: Floats, runs: Runs, out: Floats, start: int, stop: int, weight: Floats) -> None:
     band = _band(out, runs)
-    for k in range(max(start, lag), stop):
-        left = k - lag
-        row = first[np.uintp(left)]
+    for k in range(start, stop):
+        row = first[np.uintp(k)]
         for r in range(len(runs)):
-            lanes = times(spread(weight[np.uintp(k)]), load(values, 4 * (left * len(runs) + r)))
-            _add_outer(out, band, row, row + runs[r], values, left, runs, lanes)
+            lanes = times(spread(weight[np.uintp(k)]), load(values, 4 * (k * len(runs) + r)))
+            _add_outer(out, band, row, row + runs[r], values, k, runs, lanes)
     _add_band(out, band)
 
 
@@ -173,22 +175,50 @@ def _add_moments(
     out: Floats,
     start: int,
     stop: int,
-    lag: int,
     span: Array,
+    mass: Floats,
     discount: Floats,
 ) -> None:
     band = _band(out, runs)
-    for k in range(max(start, lag), stop):
-        left, end = k - lag, k + span[np.uintp(k)]
-        if end == k:
-            continue
-        row, here, there = first[np.uintp(left)], first[np.uintp(k)], first[np.uintp(end)]
-        minus = spread(-discount[np.uintp(k)])
+    for k in range(start, stop):
+        end = k + span[np.uintp(k)]
+        here, there = first[np.uintp(k)], first[np.uintp(end)]
+        plus, minus = spread(mass[np.uintp(k)]), spread(-discount[np.uintp(k)])
         for r in range(len(runs)):
-            now, later = load(values, 4 * (k * len(runs) + r)), load(values, 4 * (end * len(runs) + r))
+            now, later = times(plus, load(values, 4 * (k * len(runs) + r))), load(values, 4 * (end * len(runs) + r))
             if len(runs) > 1 and here == there:  # With one run, the second update is cheaper than the branch.
-                _add_outer(out, band, row, here + runs[r], values, left, runs, times_plus(minus, later, now))
+                _add_outer(out, band, here, here + runs[r], values, k, runs, times_plus(minus, later, now))
             else:
-                _add_outer(out, band, row, here + runs[r], values, left, runs, now)
-                _add_outer(out, band, row, there + runs[r], values, left, runs, times(minus, later))
+                _add_outer(out, band, here, here + runs[r], values, k, runs, now)
+                _add_outer(out, band, here, there + runs[r], values, k, runs, times(minus, later))
     _add_band(out, band)
+
+
+@kernel
+def _add_traced_moments(
+    first: Array,
+    values: Floats,
+    runs: Ints,
+    out: Floats,
+    start: int,
+    stop: int,
+    decay: Floats,
+    mass: Floats,
+    discount: Floats,
+) -> None:
+    """The trace is dense, so each row's ψ is used once, with both of the terms in which it stands."""
+    trace, factor = np.zeros(len(out)), np.empty(len(out))
+    for k in range(start, min(stop + 1, len(first))):
+        kept, paid = (decay[k - 1], discount[k - 1]) if k > start else (0.0, 0.0)
+        own = mass[k] if k < stop else 0.0
+        for j in range(len(trace)):
+            factor[j] = (own * kept - paid) * trace[j]
+            trace[j] = kept * trace[j] if abs(trace[j]) > _NEGLIGIBLE else 0.0
+        for i in range(4 * len(runs)):
+            at = first[k] + runs[i // 4] + i % 4
+            trace[at] += values[k, i]
+            factor[at] += own * values[k, i]
+        for i in range(4 * len(runs)):
+            row, value = out[first[k] + runs[i // 4] + i % 4], values[k, i]
+            for j in range(len(row)):
+                row[j] += value * factor[j]

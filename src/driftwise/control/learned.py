@@ -12,6 +12,7 @@ from driftwise.control.regression import Regression
 from driftwise.data.trajectories import Trajectories
 from driftwise.evaluation.action_effects import action_terms
 from driftwise.evaluation.exploration import EXPLORE
+from driftwise.evaluation.spacing import find_spacing
 from driftwise.evaluation.summary import summarise
 from driftwise.evaluation.support import Support, survey
 from driftwise.evaluation.windows import Rule
@@ -47,13 +48,14 @@ def learn_problems(data: Trajectories, beta: float) -> list[LearnedDiffusion]:
     rule, states, actions, blank = _prepared(data, beta)
     assert data.actions is not None
     rows, amounts = data.sample_rows(_SAMPLE_ROWS), data.reward_kind == "amount"
+    rows = rows[~np.isnan(data.actions[rows]).any(axis=1)]
     x, a = data.states[rows].astype(float), data.actions[rows].astype(float)
     without_actions = replace(blank, products=blank.products[blank.products[:, 0] == 0])
     policy = without_actions.fitted(data, rule, lambda x, a, *_: a)[0]
     band = np.quantile(a - policy(x, a), [_TAIL, 1 - _TAIL], axis=0)
 
     steps = np.diff(data.times[np.minimum(rows[:, None] + [0, 1], len(data) - 1)]).astype(float)
-    steps = steps[(steps > 0) & (steps < rule.gap)]
+    steps = steps[(steps > 0) & (steps < rule.spacing.gap.max())]
     delay = float(steps @ steps / steps.sum() / 2)
 
     def at_start(fit: Regression, drift: Regression) -> Model:
@@ -85,8 +87,10 @@ def _prepared(data: Trajectories, beta: float) -> tuple[Rule, Support, Support, 
     if data.actions is None:
         raise ValueError("solving from a log needs its actions: give actions= (--action)")
     summary = summarise(data, beta)
-    if summary.terminals:
+    if summary.deaths:
         raise ValueError("solve cannot learn from a log where episodes end in terminal rows; state it as a Diffusion")
+    if summary.has_lumps:
+        raise ValueError("solve cannot learn from a log with lumps; give them as amounts (reward_kind='amount')")
     states = survey(data, summary.domain)
     found = action_terms(data, beta, states, f"{EXPLORE}.")
     if isinstance(found, str):
@@ -96,7 +100,7 @@ def _prepared(data: Trajectories, beta: float) -> tuple[Rule, Support, Support, 
         if len(domain.informative()) < len(domain.names):
             raise ValueError(f"{what} is constant, or a linear combination of the others; leave it out to solve")
     blank = Regression.over(state_space, action_space, 4 if data.states.shape[1] <= 3 else 1)
-    return Rule(beta, 2, summary.gap), states, actions, blank
+    return Rule(beta, 2, find_spacing(data, summary, beta).unweighted()), states, actions, blank
 
 
 def _root(fit: Regression) -> Model:

@@ -57,8 +57,9 @@ class Regression:
         def work(chunks: Iterator[Chunk]) -> tuple[Floats, Floats]:
             grams, noise = [0.0, 0.0], 0.0
             for chunk in chunks:
-                steps = np.diff(chunk.times, append=0.0)
-                k = chunk.own.start + np.flatnonzero((cut_windows(chunk, rule).linked & (steps > 0))[chunk.own])
+                steps = chunk.steps
+                usable = cut_windows(chunk, rule).linked & chunk.acted & (steps > 0)
+                k = chunk.own.start + np.flatnonzero(usable[chunk.own])
                 x, a, root = chunk.states[k], chunk.actions[k], np.sqrt(steps[k])
                 if len(k):
                     y = targets(x, a, chunk.states[k + 1] - x, steps[k, None], chunk.rewards[k, None]).T * root

@@ -9,8 +9,10 @@ from driftwise.data.trajectories import Trajectories
 from driftwise.maths.arrays import Array, Flags, Floats, Ints
 from driftwise.maths.compiled import frozen
 
-#: Rows of context: before a chunk for instruments and residual tests, after it for two of the longest windows.
-ROWS_BEFORE, ROWS_AFTER = 80, 12
+#: Rows of context: before a chunk for tests on earlier rows, after it for two of the longest windows.
+ROWS_BEFORE, ROWS_AFTER = 24, 12
+#: Multiples of this, less their whole part, fill the unit interval evenly and never repeat.
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Chunk:
     own: slice
     #: The rows in the whole log, of which `data` may be only a part.
     total: int
+    #: [low or high, column]: a state beyond these is a wild cell.
+    fences: Floats | None = None
 
     def __len__(self) -> int:
         return self.high - self.low
@@ -38,7 +42,8 @@ class Chunk:
 
     @cached_property
     def states(self) -> Floats:
-        return self._filled(self.data.states)
+        states = self._filled(self.data.states)
+        return states if self.fences is None else self._tamed(states, self.fences)
 
     @cached_property
     def rewards(self) -> Floats:
@@ -48,6 +53,35 @@ class Chunk:
     def actions(self) -> Floats:
         assert self.data.actions is not None
         return self._filled(self.data.actions)
+
+    @cached_property
+    def acted(self) -> Flags:
+        """Whether the row's action is known."""
+        return ~np.isnan(self.actions).any(axis=1)
+
+    @cached_property
+    def lumps(self) -> Floats | None:
+        """What is paid at each row's own instant. An amount on a terminal row has no step to be spread over."""
+        lumps = None if self.data.lumps is None else self.data.lumps[self.low : self.high]
+        if self.data.reward_kind == "amount" and self.data.terminal is not None:
+            final = np.where(self.terminal, self.data.rewards[self.low : self.high], 0.0)
+            lumps = lumps if not final.any() else final if lumps is None else lumps + final
+        return None if lumps is None else frozen(lumps)
+
+    @cached_property
+    def follow_up(self) -> Floats | None:
+        """On an episode's last row, for how much longer it was watched. NaN elsewhere, and where that is unknown."""
+        return None if self.data.follow_up is None else frozen(self.data.follow_up[self.low : self.high])
+
+    @cached_property
+    def fatal(self) -> Flags:
+        """Whether the episode ended for good when its follow-up did."""
+        return np.zeros(len(self), bool) if self.data.fatal is None else self.data.fatal[self.low : self.high] == 1
+
+    @cached_property
+    def steps(self) -> Floats:
+        """The time to the next row, which means nothing where the two are not joined."""
+        return np.diff(self.times, append=self.times[-1])
 
     @cached_property
     def terminal(self) -> Flags:
@@ -66,6 +100,20 @@ class Chunk:
     def live(self, values: Floats) -> Floats:
         """The own rows of `values` that are not terminal."""
         return values[self.own] if self.data.terminal is None else frozen(values[self.own][~self.terminal[self.own]])
+
+    def known(self, of: str) -> Flags:
+        """Which rows have "states" or "actions" of their own."""
+        return ~self.terminal & self.acted if of == "actions" else ~self.terminal
+
+    def observed(self, of: str) -> Floats:
+        """The "states" or "actions" of the own rows that have them."""
+        return self.live(self.states) if of == "states" else frozen(self.actions[self.own][self.known(of)[self.own]])
+
+    def positions(self, rows: Ints) -> Ints:
+        """Where some rows fall in the log, once that is sorted by episode and time."""
+        starts, _, positions = self._run_bounds
+        run = starts.searchsorted(rows, "right") - 1
+        return positions[run] + rows - starts[run]
 
     def blocks(self, count: int, rows: int, stride: int) -> tuple[Ints, Ints]:
         """Cut the own rows where they pass between `count` equal blocks of the rows that a pass visits.
@@ -90,11 +138,19 @@ class Chunk:
         return np.minimum(np.maximum(edges, self.own.start), self.own.stop), block
 
     def sample(self, count: int) -> tuple[Ints, Ints]:
-        """The own live rows among `count` that are evenly spaced over the sorted log, and their numbers among those."""
+        """The own live rows in a sample, and their numbers in it.
+
+        The sample takes one row from each of `count` equal stretches of the sorted log. Its place in the stretch
+        varies, so that a log that alternates or cycles shows every phase.
+        """
         (starts, ends, positions), count = self._run_bounds, min(count, self.total)
         low, high = (positions + edge.clip(self.own.start, self.own.stop) - starts for edge in (starts, ends))
-        run, number = spread_out(-(-low * count // self.total), -(-high * count // self.total))
-        rows = number * self.total // count - positions[run] + starts[run]
+        run, number = spread_out(low * count // self.total, np.minimum(high * count // self.total + 1, count))
+        first, after = number * self.total // count, (number + 1) * self.total // count
+        shift = number * _GOLDEN
+        position = first + ((shift - np.floor(shift)) * (after - first)).astype(np.int64)
+        own = (position >= low[run]) & (position < high[run])
+        rows, number = (position - positions[run] + starts[run])[own], number[own]
         live = slice(None) if self.data.terminal is None else ~self.terminal[rows]
         return rows[live], number[live]
 
@@ -108,6 +164,18 @@ class Chunk:
     def _runs(self) -> slice:
         first, last = self.data.run_starts.searchsorted((self.low + 1, self.high))
         return slice(first - 1, last)
+
+    def _tamed(self, states: Floats, fences: Floats) -> Floats:
+        """A lone wild cell takes its neighbour's value. A run of them may be a real regime, and stays at the fence."""
+        tamed = states.clip(*fences)
+        wild, joined = tamed != states, self.joined[:-1, None]
+        after_tame, before_tame = wild[1:] & ~wild[:-1] & joined, wild[:-1] & ~wild[1:] & joined
+        lone = wild.copy()
+        lone[1:] &= after_tame | ~joined
+        lone[:-1] &= before_tame | ~joined
+        np.copyto(tamed[:-1], states[1:], where=lone[:-1] & before_tame)
+        np.copyto(tamed[1:], states[:-1], where=lone[1:] & after_tame)
+        return frozen(tamed)
 
     def _filled(self, values: Array) -> Floats:
         part = values[self.low : self.high]

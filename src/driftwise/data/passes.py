@@ -152,11 +152,15 @@ def sweep(
     With `at_most`, only evenly spaced stretches that hold about that many rows are visited. A Dask worker imports
     `work` by name, so it should be a module's own function or a `partial` of one.
     """
-    n = len(data)
-    plan = Plan(rows, stride_for(n, at_most), only)
+    return reduce(merge, totals_of(data, work, Plan(rows, stride_for(len(data), at_most), only), workers))
+
+
+def totals_of(data: Log, work: Work[Total], plan: Plan, workers: int) -> Iterable[Total]:
+    """`work` on each share of the chunks."""
     if isinstance(data, Stream):
-        return reduce(merge, data.totals(work, plan, workers))
-    count = -(-n // (rows * plan.stride))
+        return data.totals(work, plan, workers)
+    n = len(data)
+    count = -(-n // (plan.rows * plan.stride))
     threads = min(count, workers, cores())
     if plan.stride == 1:  # Equal shares for the threads.
         plan = Plan(-(-n // (-(-count // threads) * threads)), 1)
@@ -164,7 +168,7 @@ def sweep(
     # Each share takes fresh copies, so that the arrays which a chunk caches are freed as the pass goes.
     shares = [map(replace, chunks[thread::threads]) for thread in range(threads)]
     others = [pool().submit(work, share) for share in shares[1:]]
-    return reduce(merge, [work(shares[0]), *(other.result() for other in others)])
+    return [work(shares[0]), *(other.result() for other in others)]
 
 
 def sample_of(data: Log, count: int, pick: Callable[[Chunk, Ints], Array]) -> Array:

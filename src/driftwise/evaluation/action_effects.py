@@ -6,7 +6,7 @@ products that matter are picked one by one. The reward goes first and alone, sin
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 from typing import Any
@@ -23,7 +23,7 @@ from driftwise.evaluation.exploration import EXPLORE, unexplored
 from driftwise.evaluation.origin import Origin
 from driftwise.evaluation.scores import residuals
 from driftwise.evaluation.spaces import effect_axes, effect_terms, joined
-from driftwise.evaluation.summary import summarise
+from driftwise.evaluation.summary import action_domain
 from driftwise.evaluation.support import Support, survey
 from driftwise.evaluation.surface import Surface
 from driftwise.evaluation.windows import Rule, cut_windows
@@ -109,9 +109,9 @@ def mode_degrees(space: Space) -> Ints:
     return np.concatenate([[0], *(np.arange(1, axis.size + 1) for axis in space.axes)])[space.index].sum(axis=1)
 
 
-def learn_effects(origin: Origin, beta: float, surface: Surface, states: Support) -> ActionEffects | str:
+def learn_effects(origin: Origin, surface: Surface, states: Support) -> ActionEffects | str:
     """The fitted effects, or the reason why the log cannot give them."""
-    data = origin.data
+    data, beta = origin.data, origin.rule.beta
     with single_threaded_blas():
         found = action_terms(data, beta, states, f"{EXPLORE}, or give a known drift= and policy=.")
         if isinstance(found, str):
@@ -119,7 +119,7 @@ def learn_effects(origin: Origin, beta: float, surface: Surface, states: Support
         parts, state_space = (surface, states, *found), found[1]
         blank = ActionEffects(*parts, np.zeros((0, 3), np.int64), np.zeros(0))
         products = np.vstack([np.arange(state_space.size)[:, None] * [1, 0, 0], blank.candidates()])
-        work = partial(_regression_sums, Rule(beta, 2, origin.gap), blank, products)
+        work = partial(_regression_sums, Rule(beta, 2, origin.rule.spacing.unweighted()), blank, products)
         gram, noise = sweep(data, work, rows=_BATCH, at_most=int(_WORK / len(products) ** 2))
         coefficients = _fit(gram, noise, state_space.size)
     kept = (coefficients != 0) | ~products.any(axis=1)
@@ -128,7 +128,10 @@ def learn_effects(origin: Origin, beta: float, surface: Surface, states: Support
 
 def action_terms(data: Log, beta: float, states: Support, remedy: str) -> tuple[Support, Space, Space] | str:
     """The actions' support, and functions of the state and of the action; or why the log cannot tell their effects."""
-    actions = survey(data, summarise(data, beta, "actions").domain, "actions")
+    domain = action_domain(data, beta)
+    if domain is None:
+        return f"the log cannot identify the advantage: its actions are missing. {remedy}"
+    actions = survey(data, domain, "actions")
     columns, state_space = states.domain.informative(), Space.constant()
     if columns:
         base, groups = effect_terms(states, columns)
@@ -148,12 +151,14 @@ def _regression_sums(
     """Σ Δ zzᵀ for z = (products, reward rate, residual rate), and Σ δ² ppᵀ for the products alone."""
     gram, noise = np.zeros((len(products) + 2,) * 2), np.zeros((len(products),) * 2)
     for chunk in chunks:
-        windows, steps = cut_windows(chunk, rule), np.diff(chunk.times, append=0.0)
-        used = chunk.own.start + np.flatnonzero((windows.linked & (steps > 0))[chunk.own])
+        windows, steps = cut_windows(chunk, rule), chunk.steps
+        used = chunk.own.start + np.flatnonzero((windows.linked & chunk.acted & (steps > 0))[chunk.own])
         # The next row's reward belongs to the next action, so this row's is held over the step.
         rate = chunk.rewards / (np.where(steps > 0, steps, 1) if chunk.data.reward_kind == "amount" else 1)
         earned = rate * -np.expm1(-rule.beta * np.abs(steps)) / rule.beta
-        residual = residuals(effects.surface.value(chunk.states), windows.span, windows.discount, earned)[used]
+        if chunk.lumps is not None:
+            earned[:-1] += np.exp(-rule.beta * np.abs(steps[:-1])) * chunk.lumps[1:]
+        residual = residuals(effects.surface.value(chunk.states), replace(windows, gain=earned))[used]
         values = multiply_rows(effects.table(chunk.states[used], chunk.actions[used]), products)
         weighted = np.vstack([values, rate[used], residual / steps[used]]) * np.sqrt(steps[used])
         gram += weighted @ weighted.T

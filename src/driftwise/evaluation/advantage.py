@@ -30,8 +30,8 @@ class LoggedAdvantage:
     learn: Callable[[], ActionEffects | str]
 
     @classmethod
-    def deferred(cls, origin: Origin, beta: float, surface: Surface, support: Support) -> "LoggedAdvantage":
-        return cls(partial(learn_effects, origin, beta, surface, support))
+    def deferred(cls, origin: Origin, surface: Surface, support: Support) -> "LoggedAdvantage":
+        return cls(partial(learn_effects, origin, surface, support))
 
     @cached_property
     def effects(self) -> ActionEffects | str:

@@ -11,6 +11,7 @@ from driftwise.data.passes import Log, Stream, require_log
 from driftwise.data.trajectories import Trajectories
 from driftwise.data.units import duration_text, rate_per_unit
 from driftwise.evaluation.evaluate import fit_quietly
+from driftwise.evaluation.spacing import find_spacing
 from driftwise.evaluation.summary import summarise
 from driftwise.evaluation.windows import Rule, cut_windows
 from driftwise.maths.arrays import Flags, Floats
@@ -76,7 +77,7 @@ def backtest(
         raise ValueError("a backtest needs the log in memory; use read, on as much of it as fits")
     folds = whole_number(folds, "folds", 1, 1000)
     whole = Chunk(data, 0, len(data), slice(0, len(data)), len(data))
-    windows = cut_windows(whole, Rule(beta, 2, summarise(data, beta).gap))
+    windows = cut_windows(whole, Rule(beta, 2, find_spacing(data, summarise(data, beta), beta).unweighted()))
     realised, unseen = _returns(windows.linked, windows.discount, windows.gain)
     known = np.flatnonzero(unseen <= UNSEEN)
     if len(known) < 10 * (folds + 2):

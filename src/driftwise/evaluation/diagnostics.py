@@ -1,7 +1,8 @@
 """What a fit did, and why it may deserve doubt, in words that a user can act on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -11,6 +12,8 @@ from driftwise.data.doubts import with_warnings
 from driftwise.data.passes import Log
 from driftwise.data.units import duration_text
 from driftwise.evaluation.estimate import Estimate
+from driftwise.evaluation.notes import notes
+from driftwise.evaluation.refusals import MANY_TIES
 from driftwise.evaluation.scores import Scores
 from driftwise.evaluation.summary import GAP_RATIO, Summary
 from driftwise.evaluation.surface import Surface
@@ -39,19 +42,38 @@ class Diagnostics:
     degrees_of_freedom: float
     #: Mou's Tr(H₁⁻¹H₀), on standardised states. The squared H¹ error grows as this over the duration.
     effective_dimension: float
-    #: How many rows back the test functions were taken, to remove measurement noise; 0 if there was none.
-    noise_lag: int
     warnings: tuple[str, ...]
+    #: What the reward does between rows: "sampled", "held" or "amount"; or "lump" where there are only lumps.
+    between_rows: str
+    #: The estimator's memory in rows: 1 if the states passed as Markov, and None if it regressed on realised returns.
+    memory: float | None
+    #: What was inferred about the time between rows and after them, and what the witness found.
+    notes: tuple[str, ...]
+
+    @classmethod
+    def unpack(cls, content: dict[str, Any]) -> "Diagnostics":
+        """From a saved file. Format 1 interpolated every rate, and looked back a fixed number of rows."""
+        if "noise_lag" in content:
+            content = dict(content, between_rows=content["reward_kind"].replace("rate", "sampled"), notes=())
+            content["memory"] = 1.0 + content.pop("noise_lag")
+        return cls(**content | {name: tuple(content[name]) for name in ("warnings", "notes")})
 
     def facts(self) -> list[str]:
         """The summary, a line per topic."""
         per = f"per {self.time_unit or 'unit of time'}"
-        reward = f"a rate {per}" if self.reward_kind == "rate" else "the amount earned until the next row"
+        reward = {
+            "sampled": f"a rate {per}, sampled at the rows and interpolated between them",
+            "held": f"a rate {per}, held from each row to the next",
+            "amount": "the amount earned until the next row",
+            "lump": "paid in lumps, at the rows",
+        }[self.between_rows]
         return [
             f"{self.rows:,} rows kept and {self.dropped:,} dropped, "
             f"covering {duration_text(self.duration, self.time_unit)}.",
-            f"The reward is {reward}. The discount rate is {1 / self.horizon:.4g} {per}, "
+            f"The reward is {reward}.",
+            f"The discount rate is {1 / self.horizon:.4g} {per}, "
             f"a horizon of {duration_text(self.horizon, self.time_unit)}.",
+            *self.notes,
             f"Order {self.order}, {self.functions:,} functions, {self.degrees_of_freedom:.1f} degrees of freedom, "
             f"effective dimension {self.effective_dimension:.1f}.",
         ]
@@ -60,22 +82,35 @@ class Diagnostics:
         return with_warnings(self.facts(), self.warnings)
 
 
-def diagnose(data: Log, summary: Summary, estimate: Estimate, surface: Surface, sample: Floats) -> Diagnostics:
-    """Collect the facts, and run every check. `sample` holds some of the logged states."""
-    rule = estimate.rule
+def diagnose(
+    data: Log,
+    summary: Summary,
+    estimate: Estimate,
+    surface: Surface,
+    sample: Floats,
+    step_bias: float,
+    doubts: Sequence[str],
+) -> Diagnostics:
+    """Collect the facts, and run every check. `sample` holds some of the logged states, and `doubts` earlier warnings."""
+    rule, spacing = estimate.rule, estimate.rule.spacing
     warnings = (
+        *doubts,
         *_about_the_log(data, summary, estimate),
         *_about_the_halves(estimate.scores),
         *_about_excursions(estimate.scores),
         *_about_the_state(estimate),
-        *(_about_the_steps(estimate, surface.step_bias) if data.reward_kind == "rate" else ()),
+        *(
+            _about_the_steps(estimate, step_bias)
+            if spacing.kind == "sampled" and np.ptp(summary.rate_range) > 0
+            else ()
+        ),
         *_about_the_range(summary, rule.beta, surface.value(sample)),
     )
     return Diagnostics(
         rows=len(data),
         dropped=data.dropped,
-        gaps=summary.gaps,
-        duration=summary.duration,
+        gaps=spacing.gaps,
+        duration=spacing.duration,
         horizon=1 / rule.beta,
         time_unit=data.time_unit,
         reward_kind=data.reward_kind,
@@ -83,8 +118,10 @@ def diagnose(data: Log, summary: Summary, estimate: Estimate, surface: Surface, 
         functions=surface.space.size,
         degrees_of_freedom=float(estimate.freedom),
         effective_dimension=effective_dimension(surface.space, sample, summary.domain.spread),
-        noise_lag=rule.lag,
         warnings=warnings,
+        between_rows=spacing.kind,
+        memory=rule.memory if np.isfinite(rule.memory) else None,
+        notes=tuple(notes(data, summary, estimate)),
     )
 
 
@@ -94,9 +131,9 @@ def effective_dimension(space: Space, states: Floats, spread: Floats) -> float:
     for first in range(0, len(states), space.batch_rows):
         batch = states[first : first + space.batch_rows]
         rows, ones = slice(0, len(batch)), np.ones(len(batch))
-        space.design(batch).add_gram(plain, rows, 0, ones)
+        space.design(batch).add_gram(plain, rows, ones)
         for column, design in space.slopes(batch):
-            design.add_gram(slopes, rows, 0, ones * spread[column] ** 2)
+            design.add_gram(slopes, rows, ones * spread[column] ** 2)
     slopes += plain
     size = np.einsum("ii->i", slopes)
     size += 1e-9 * size + (size == 0)
@@ -105,25 +142,26 @@ def effective_dimension(space: Space, states: Floats, spread: Floats) -> float:
 
 
 def _about_the_log(data: Log, summary: Summary, estimate: Estimate) -> Iterator[str]:
-    horizons = estimate.rule.beta * summary.duration
-    if horizons + summary.terminals < _LEAST_HORIZONS:
+    spacing = estimate.rule.spacing
+    horizons = estimate.rule.beta * spacing.duration
+    if horizons + summary.deaths < _LEAST_HORIZONS:
         yield (
             f"The log is too short for the horizon: it covers {horizons:.2g} horizons, where {_LEAST_HORIZONS} or more "
             "are needed. The value is little more than the mean reward times the horizon, and its interval is too "
             "narrow. Record for longer, or raise the discount rate, and check its unit."
         )
-    if summary.steps < max(5 * estimate.freedom, 30):
+    if spacing.steps < max(5 * estimate.freedom, 30):
         yield (
-            f"The log has too few rows: {summary.steps:,} steps for {estimate.freedom:.0f} degrees of freedom. "
+            f"The log has too few rows: {spacing.steps:,} steps for {estimate.freedom:.0f} degrees of freedom. "
             "Record more, or use a smaller basis."
         )
-    if summary.gaps:
+    if spacing.gaps and data.gap is None:
         yield (
-            f"The log has {summary.gaps:,} gap(s) longer than {duration_text(summary.gap, data.time_unit)}, over "
-            f"{GAP_RATIO} times the usual step. Each was treated as a break in the recording, so the value takes "
-            "no account of what happens during them."
+            f"The log has {spacing.gaps:,} gap(s) longer than {duration_text(spacing.gap.min(), data.time_unit)}, over "
+            f"{GAP_RATIO} times the usual step for their state. Each was treated as a break in the recording, so the "
+            "value takes no account of what happens during them. To overrule that, give gap (--gap)."
         )
-    if summary.ties > 0.3 * summary.steps:
+    if summary.ties > MANY_TIES * summary.steps:
         yield (
             f"In {summary.ties / summary.steps:.0%} of the steps no time passes, and each was read as a jump. "
             "If rows with tied times belong to different series, name the episode column."
@@ -155,10 +193,10 @@ def _about_the_halves(scores: Scores) -> Iterator[str]:
 
 
 def _about_excursions(scores: Scores) -> Iterator[str]:
-    tallies = scores.tallies
+    tallies = scores.tallies[scores.tallies["horizon"] > 0]
     if len(tallies) < 2 * _ERAS:
         return
-    rates = tallies["gain"] / np.maximum(tallies["horizon"], 1e-300)
+    rates = tallies["gain"] / tallies["horizon"]
     departures = tallies["horizon"] * (rates - np.median(rates)) ** 2
     stretches = np.convolve(departures, np.ones(len(rates) // _ERAS), "same")
     if stretches.max() > 0.8 * departures.sum() > 1e-12 * np.sum(tallies["horizon"] * rates**2):
@@ -180,22 +218,21 @@ def _ratio_by_halves(top: Floats, bottom: Floats) -> tuple[float, float, float]:
 
 
 def _about_the_state(estimate: Estimate) -> Iterator[str]:
-    correlations, tests = estimate.scores.probe_tests()
-    if estimate.rule.lag:
+    scores = estimate.scores
+    correlation, test = scores.persistence()
+    from_fitting = 0.6 * np.sqrt(estimate.space.size / (scores.total("windows") + 1))
+    persistent = abs(correlation) > (max(0.02, from_fitting) if abs(test) > 4.5 else 0.3 + from_fitting)
+    cause = "The state is not Markov: it leaves something out, or carries measurement noise."
+    remedy = "what is missing as a state, such as a velocity, lag(x), ewma(x, half_life) or phase(period)"
+    if scores.is_contradicted:
         yield (
-            f"The state seems to carry measurement noise. Its bias was removed by looking {estimate.rule.lag} row(s) "
-            "back, so the value is that of the true state. If the quick reversals are real, add lag(x) as a state."
+            f"{cause} The rewards that really followed disagree with the fit, so the value and its interval may be "
+            f"wrong. Leave basis or order unset to have that mended, or add {remedy}."
         )
-    from_fitting = 0.6 * np.sqrt(estimate.space.size / (estimate.scores.total("windows") + 1))
-    telling = np.abs(correlations) > np.where(np.abs(tests) > 4.5, max(0.02, from_fitting), 0.3 + from_fitting)
-    if telling.any():
-        reverses = telling[0] and tests[0] < 0
+    elif estimate.rule.memory > 1 or persistent:
         yield (
-            "The state is not Markov: earlier rows predict the fit's errors "
-            f"(correlation {max(correlations[telling], key=abs):+.2f}), so the value and its interval may be wrong. "
-            "Add what is missing as a state, such as a velocity, lag(x), ewma(x, half_life) or phase(period)."
-            + " Measurement noise also does this; it is removed unless both basis and order are fixed."
-            * bool(reverses)
+            f"{cause} The value is the mean over the logged rows with that state, and its gradient is not the effect "
+            f"of changing the state. For a sharper answer, add {remedy}."
         )
 
 
@@ -203,7 +240,7 @@ def _about_the_steps(estimate: Estimate, step_bias: float) -> Iterator[str]:
     scores, rule = estimate.scores, estimate.rule
     if scores.total("value2") <= 1e-12 * scores.total("windows") * estimate.centre**2:
         return
-    kept = max(scores.memory()[0], 0.0) if not rule.lag else 1.0
+    kept = max(scores.correlation(), 0.0)
     higher = ", or use a higher order" if rule.order == 2 and kept > 0.3 else ""
     if step_bias > 0.1 or kept < (0.45 if rule.order == 2 else 0.3):
         yield (

@@ -3,28 +3,33 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
+from driftwise.bases.function import Function
 from driftwise.bases.layout import layout_for
 from driftwise.bases.modes import FREE_DEGREE, Modes, modes_of
 from driftwise.bases.space import Space
 from driftwise.data.passes import Log
-from driftwise.evaluation.moments import gather_moments, plain_solver
-from driftwise.evaluation.scores import Scores, gather_scores, noise_model
-from driftwise.evaluation.smoothing import Ladder
+from driftwise.evaluation.moments import Moments, gather_moments, plain_solver
+from driftwise.evaluation.scores import NoiseModel, Scores, gather_scores, noise_model
+from driftwise.evaluation.smoothing import Ladder, noise_root
 from driftwise.evaluation.summary import Summary
 from driftwise.evaluation.windows import Rule
+from driftwise.evaluation.witness import Witness
 from driftwise.maths.arrays import Floats
 
 #: The plain estimator's error bars come from about this many rows.
 PLAIN_SCORE_ROWS = 500_000
 #: On shorter logs the residuals depend enough on the fit to be worth taking again from the final one.
 _RESCORE_BELOW = 1 << 18
-#: A penalised fit's bias is read off the fit this many rungs further up the ladder. With a lag, those fits are wild.
+#: A penalised fit's bias is read off the fit this many rungs further up the ladder.
 _BIAS_RUNGS = 3
 #: Picking single terms by their own size finds more false ones, so each must earn more.
 _SPARSE_PRICE = 6.0
 #: A sparse fit whose residuals correlate more than this with earlier ones has dropped something real.
 _PERSISTENT = 0.3
+#: With a memory, each mode's variance comes from this many groups of blocks, and so is good to a fifth.
+_NOISE_GROUPS = 64
 
 
 @dataclass(frozen=True)
@@ -43,14 +48,16 @@ class Estimate:
     saturation: float = 1.0
 
 
-def plain_estimate(data: Log, space: Space, rule: Rule) -> Estimate:
+def plain_estimate(data: Log, summary: Summary, space: Space, rule: Rule) -> Estimate:
     """Equation 14, with a sandwich covariance over blocks of the log."""
     layout = layout_for(space, len(data))
     moments = gather_moments(data, layout, rule)
     solve = plain_solver(moments.matrix, space)
     coefficients = solve(moments.vector[:, None])[:, 0]
-    scores = gather_scores(data, layout, rule, coefficients, moments.centre, at_most=PLAIN_SCORE_ROWS)
-    spread = solve(_centred(scores).T) * np.sqrt(moments.windows / max(scores.total("windows"), 1))
+    witness = _witness(summary, space, coefficients, moments)
+    scores = gather_scores(data, layout, rule, coefficients, moments.centre, None, PLAIN_SCORE_ROWS, witness)
+    spread = solve(scores.errors().T)
+    spread *= np.sqrt(moments.windows / max(scores.total("windows"), 1))
     return Estimate(space, rule, coefficients, spread, scores, moments.centre, space.size)
 
 
@@ -63,6 +70,7 @@ def smoothed_estimate(
     sparse: bool = False,
     near: float | None = None,
     at_most: int | None = None,
+    witnessed: bool = True,
 ) -> Estimate:
     """The average of a ladder of penalised fits, weighted by how well each explains the log.
 
@@ -77,21 +85,18 @@ def smoothed_estimate(
     flexible = max(
         ladder.nearest(min(0.6 * ladder.freedom[-1] if near is None else 2 * near, moments.windows / 100)), rigid
     )
-    unit = (np.abs(summary.reward_range).max() or 1.0) * summary.duration / summary.steps
+    rescoring = len(data) < _RESCORE_BELOW
 
-    def judged(pilot: int) -> tuple[Scores, Floats, Floats]:
-        """The residuals of one candidate, the noise that they imply, and every candidate's misfit under it."""
-        pilots = ladder.solutions[[rigid, pilot]] @ modes.rotation.T
-        model = noise_model(data, layout, rule, pilots, unit)
-        scores = gather_scores(data, layout, rule, pilots[1], moments.centre, model, at_most)
-        noise = modes.square(scores.noise)
-        return scores, noise, ladder.misfits(noise)
+    def scored(coefficients: Floats, model: NoiseModel | None, last: bool) -> Scores:
+        witness = _witness(summary, space, coefficients, moments) if last and witnessed and rule.memory == 1 else None
+        return gather_scores(data, layout, rule, coefficients, moments.centre, model, at_most, witness)
 
-    if rule.lag:  # An earlier row says little about fine wiggles, so a flexible pilot is wild. Work upwards instead.
-        flexible = rigid
-        for _ in range(2):
-            flexible = max(ladder.nearest(float(ladder.weights(judged(flexible)[2]) @ ladder.freedom) - 0.5), rigid)
-    scores, noise, misfits = judged(flexible)
+    pilots = ladder.solutions[[rigid, flexible]] @ modes.rotation.T
+    scores = scored(pilots[1], noise_model(data, layout, rule, pilots, moments.unit), not rescoring)
+    noise = modes.square(scores.noise)
+    if rule.memory > 1:
+        noise = _inflated(noise, scores.centred(scores.blocks, min(len(scores.blocks), _NOISE_GROUPS)), modes)
+    misfits = ladder.misfits(noise)
     weights = ladder.weights(misfits)
     choices = [(weights @ ladder.solutions, float(weights @ ladder.freedom))]
     saturation = choices[0][1] / ladder.freedom[-1]
@@ -103,23 +108,38 @@ def smoothed_estimate(
             choices.insert(0, (votes @ rival.solutions, float(votes @ rival.freedom)))
     for solution, freedom in choices:  # noqa: B007
         coefficients = modes.rotation @ solution
-        if len(data) < _RESCORE_BELOW:
-            scores = gather_scores(data, layout, rule, coefficients, moments.centre, at_most=at_most)
-        if scores.probe_tests()[0][-1] < _PERSISTENT:
+        # The pilot's own error can upset the witness, so only the fit itself is found wrong.
+        again = rescoring or (scores.testimony is not None and scores.testimony.is_suspect)
+        scores = scored(coefficients, None, True) if again else scores
+        if scores.persistence()[0] < _PERSISTENT:
             break
 
     rungs = np.arange(len(weights))
-    rougher = ladder.solutions[np.minimum(rungs + (1 if rule.lag else _BIAS_RUNGS) * (rungs > rigid), rungs[-1])]
-    chance = ladder.solve(ladder.nearest(float(weights @ ladder.freedom) - 0.5), (_centred(scores) @ modes.rotation).T)
+    rougher = ladder.solutions[np.minimum(rungs + _BIAS_RUNGS * (rungs > rigid), rungs[-1])]
+    sums = scores.errors() @ modes.rotation
+    chance = ladder.solve(ladder.nearest(float(weights @ ladder.freedom) - 0.5), sums.T)
     spread = modes.rotation @ np.hstack([chance, (rougher - solution).T * np.sqrt(weights)])
     return Estimate(space, rule, coefficients, spread, scores, moments.centre, freedom, saturation)
 
 
-def _centred(scores: Scores) -> Floats:
-    """Block scores that add up to zero, scaled so that their products estimate the covariance of b − Aθ."""
-    count = len(scores.blocks)
-    share = scores.tallies["windows"] / scores.total("windows")
-    return (scores.blocks - np.outer(share, scores.blocks.sum(axis=0))) * np.sqrt(count / max(count - 1, 1))
+def _witness(summary: Summary, space: Space, coefficients: Floats, moments: Moments) -> Witness:
+    states = summary.thinned()
+    values = Function(space, coefficients).value(states)
+    return Witness.of(states, values, summary.domain.informative(), moments.horizon)
+
+
+def _inflated(noise: Floats, sums: Floats, modes: Modes) -> Floats:
+    """The covariance of Σzδ for a trace z, from the `noise` of Σψδ and the `sums` of zδ over groups of blocks.
+
+    There are too few groups for a whole covariance. So the modes are made independent under `noise`, smoothest first,
+    and the groups give only the variance of each.
+    """
+    order = np.lexsort((modes.roughness, np.minimum(modes.degree, FREE_DEGREE + 1)))
+    root = noise_root(noise[np.ix_(order, order)])
+    variances = np.sum(solve_triangular(root, (sums @ modes.rotation)[:, order].T, lower=True) ** 2, axis=1)
+    # A mode that lives where the log has hardly been shows almost no variance by chance.
+    factor = (root * np.sqrt(np.maximum(variances, np.median(variances))))[np.argsort(order)]
+    return factor @ factor.T
 
 
 def _by_evidence(modes: Modes, ladder: Ladder, rung: int, noise: Floats) -> Modes:

@@ -1,5 +1,6 @@
 """`evaluate`: the value of a logged process."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,20 +8,26 @@ import numpy as np
 from driftwise.bases.families import Basis, require_basis
 from driftwise.data.checks import whole_number
 from driftwise.data.doubts import warn
+from driftwise.data.fenced import Fenced
 from driftwise.data.passes import Log, Stream, require_log
 from driftwise.data.threads import single_threaded_blas
 from driftwise.data.units import rate_per_unit
 from driftwise.evaluation.advantage import LoggedAdvantage
 from driftwise.evaluation.diagnostics import diagnose
-from driftwise.evaluation.estimate import plain_estimate
+from driftwise.evaluation.estimate import Estimate, plain_estimate
 from driftwise.evaluation.fit import Fit
-from driftwise.evaluation.order import choose_order
+from driftwise.evaluation.growth import find_proportion
+from driftwise.evaluation.memory import with_enough_memory
+from driftwise.evaluation.order import choose_order, fixed_order
 from driftwise.evaluation.origin import Origin, fingerprint
-from driftwise.evaluation.selection import default_estimate
-from driftwise.evaluation.summary import summarise
-from driftwise.evaluation.support import survey
+from driftwise.evaluation.refusals import refuse_several_series, refuse_short_horizon
+from driftwise.evaluation.selection import default_estimator
+from driftwise.evaluation.spacing import Spacing, find_spacing
+from driftwise.evaluation.step_bias import coarse_step_bias, short_log_bias
+from driftwise.evaluation.summary import Summary, summarise
+from driftwise.evaluation.support import Support, survey
 from driftwise.evaluation.surface import Surface
-from driftwise.evaluation.windows import Rule
+from driftwise.evaluation.wild import payment_doubts, state_doubts, state_fences
 from driftwise.maths.discount import MAX_ORDER
 from driftwise.report.progress import progress_line
 
@@ -38,7 +45,8 @@ def evaluate(
         client: a Dask client, whose workers read the files of a `scan`. A log in memory is evaluated where it is.
 
     With both `basis` and `order` given, the result is the plain estimator, which on even steps is Mou's
-    equation 14. Otherwise the smoothing is chosen from the data, and measurement noise is corrected for.
+    equation 14. Otherwise the smoothing is chosen from the data, and the fit is held against the rewards that really
+    followed: if the states are not Markov, its memory is lengthened until the two agree.
     Each doubt about the result is raised as a `DriftwiseWarning`, and kept in `fit.diagnostics`.
     """
     if client is not None and getattr(client, "status", None) != "running":
@@ -52,33 +60,60 @@ def evaluate(
     return fit
 
 
-def fit_quietly(data: Log, discount_rate: float | str, basis: Basis | None, order: int | None) -> Fit:
+def fit_quietly(log: Log, discount_rate: float | str, basis: Basis | None, order: int | None) -> Fit:
     """`evaluate`, without raising its warnings."""
-    beta = rate_per_unit(discount_rate, require_log(data).time_unit)
+    beta = rate_per_unit(discount_rate, require_log(log).time_unit)
     if order is not None:
         order = whole_number(order, "order", 2, MAX_ORDER)
-    require_basis(basis)
+    plain = require_basis(basis) is not None and order is not None
     with single_threaded_blas():
-        summary = summarise(data, beta)
-        space = None if basis is None else basis.space(summary.domain)
-        support = survey(data, summary.domain)
-        if space is not None and order is not None:
-            # Dropping only the short windows that end without a terminal row would select on the future.
-            estimate, step_bias = (
-                plain_estimate(data, space, Rule(beta, order, summary.gap, summary.terminals > 0)),
-                0.0,
-            )
+        data, summary, doubts = screened(log, beta, refusing=not plain)
+        spacing, support = find_spacing(data, summary, beta), survey(data, summary.domain)
+        if basis is not None and order is not None:
+            rule = fixed_order(summary, spacing, beta, order)
+            estimate, step_bias, other_bias = plain_estimate(data, summary, basis.space(summary.domain), rule), 0.0, 0.0
         else:
-            rule, step_bias = choose_order(data, summary, beta, order)
-            estimate = default_estimate(data, summary, support, space, rule)
+            estimate, step_bias, other_bias = _default_estimate(data, summary, support, spacing, beta, basis, order)
         covariance = estimate.spread @ estimate.spread.T
         if not (np.isfinite(estimate.coefficients).all() and np.isfinite(covariance).all()):
             raise ValueError("the equations overflowed: check the scales of the rewards, the times and discount_rate")
-        surface = Surface(estimate.space, estimate.coefficients, covariance, step_bias, estimate.centre)
-        sample = summary.sample[:: max(1, len(summary.sample) // max(4096, 2 * surface.space.size))]
+        bias, fences = float(np.hypot(step_bias, other_bias)), data.fences if isinstance(data, Fenced) else None
+        surface = Surface(estimate.space, estimate.coefficients, covariance, bias, estimate.centre, fences=fences)
+        sample = summary.thinned(2 * surface.space.size)
         if basis is None:
             surface = surface.limited(sample, summary.value_range(beta))
-        diagnostics = diagnose(data, summary, estimate, surface, sample)
-    origin = Origin(data, basis, order, summary.gap, fingerprint(data), summary.sample)
-    logged = LoggedAdvantage.deferred(origin, beta, surface, support) if summary.has_actions else None
+        if not plain:
+            surface = surface.kept_possible(summary.possible_values(beta))
+        diagnostics = diagnose(data, summary, estimate, surface, sample, step_bias, doubts)
+    origin = Origin(log, basis, order, estimate.rule, fences, fingerprint(log), summary.sample)
+    logged = LoggedAdvantage.deferred(origin, surface, support) if summary.has_actions else None
     return Fit(surface, support, estimate.scores.degrees_of_freedom(), diagnostics, logged, origin)
+
+
+def screened(log: Log, beta: float, refusing: bool) -> tuple[Log, Summary, list[str]]:
+    """The log with its wild states tamed, its summary, and warnings. A log that cannot be meant is refused."""
+    data, summary = log, summarise(log, beta)
+    refuse_short_horizon(log, summary, beta)
+    refuse_several_series(log, summary)
+    doubts, fences = list(payment_doubts(log, summary, refusing)), state_fences(summary)
+    if fences is not None:
+        data = Fenced(log, fences)
+        summary, doubts = summarise(data, beta), [*doubts, *state_doubts(log, fences)]
+    return data, summary, doubts
+
+
+def _default_estimate(
+    data: Log, summary: Summary, support: Support, spacing: Spacing, beta: float, basis: Basis | None, order: int | None
+) -> tuple[Estimate, float, float]:
+    """The estimate, the relative bias of its time step, and that of its memory and the log's length."""
+    rule, step_bias = choose_order(data, summary, spacing, beta, order)
+    rule = replace(rule, proportion=find_proportion(summary.steps_sampled, summary.domain.low))
+    fit = default_estimator(data, summary, support, None if basis is None else basis.space(summary.domain), rule)
+
+    def refit(memory: float) -> Estimate:
+        weighted = spacing if spacing.censoring else find_spacing(data, summary, beta, traced=True)
+        return fit(replace(rule.in_single_steps(), spacing=weighted, memory=memory))
+
+    estimate, memory_bias = with_enough_memory(fit(rule), refit)
+    step_bias = max(step_bias, coarse_step_bias(summary, estimate))
+    return estimate, step_bias, float(np.hypot(memory_bias, short_log_bias(estimate)))

@@ -25,6 +25,7 @@ def unexplored(data: Log, state_space: Space, actions: Domain, remedy: str) -> s
         return f"the log cannot identify the advantage: its action never changes. {remedy}"
     d, k = len(data.state_names), len(actions.names)
     rows = sample_of(data, _SAMPLE_ROWS, partial(_with_recent, min(_RECENT, len(data) // (20 * d) + 1), actions.mean))
+    rows = rows[~np.isnan(rows[:, :k]).any(axis=1)]
     a, x, known = rows[:, :k], rows[:, k : k + d], [np.ones((len(rows), 1)), rows[:, k:]]
     curved = state_space.matrix(x).T
     if len(rows) < 3 * (curved.shape[1] + sum(part.shape[1] for part in known)) + 5 * _BANDS:
@@ -47,7 +48,8 @@ def _with_recent(count: int, mean_action: Floats, chunk: Chunk, rows: Ints) -> F
     for back in range(1, count + 1):
         earlier = np.maximum(rows - back, 0)
         same &= (rows >= back) & chunk.joined[earlier]
-        parts.append(np.where(same[:, None], np.hstack([chunk.actions[earlier], chunk.states[earlier]]), blank))
+        past = np.hstack([chunk.actions[earlier], chunk.states[earlier]])
+        parts.append(np.where(same[:, None] & ~np.isnan(past), past, blank))
     return np.hstack(parts)
 
 

@@ -64,7 +64,8 @@ class Fit:
     def interval(self, x: Any, level: float = 0.95) -> tuple[Floats, Floats]:
         """The low and high ends of a pointwise confidence interval for the value, each (n,)."""
         x = self.checked(x)
-        return interval(self.surface.value(x), self.surface.value_error(x), level, self.certainty)
+        low, high = interval(self.surface.value(x), self.surface.value_error(x), level, self.certainty)
+        return low.clip(*self.surface.possible), high.clip(*self.surface.possible)
 
     def gradient_interval(self, x: Any, level: float = 0.95) -> tuple[Floats, Floats]:
         """The low and high ends of a pointwise confidence interval for the gradient, each (n, d)."""
@@ -135,7 +136,7 @@ class Fit:
         shapes = [(array.shape, array.dtype) for array in (surface.coefficients, surface.covariance)]
         if shapes != [((space.size,), float), ((space.size,) * 2, float)]:
             raise ValueError("the coefficients do not match the basis")
-        diagnostics = Diagnostics(**content["diagnostics"] | {"warnings": tuple(content["diagnostics"]["warnings"])})
+        diagnostics = Diagnostics.unpack(content["diagnostics"])
         logged = content["logged"] and LoggedAdvantage.unpack(content["logged"], surface, support)
         return cls(surface, support, content["certainty"], diagnostics, logged)
 

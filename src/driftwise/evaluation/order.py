@@ -8,6 +8,10 @@ import numpy as np
 
 from driftwise.data.chunks import Chunk
 from driftwise.data.passes import Log, sweep
+from driftwise.evaluation.holding import is_even
+from driftwise.evaluation.spacing import Spacing
+from driftwise.evaluation.steps import LIVE, StepSample
+from driftwise.evaluation.strata import Strata
 from driftwise.evaluation.summary import Summary
 from driftwise.evaluation.windows import Rule, cut_windows
 from driftwise.maths.arrays import Flags, Floats
@@ -15,30 +19,55 @@ from driftwise.maths.compiled import kernel
 
 _SAMPLE_ROWS = 1 << 16
 _NEARLY_EVEN = 1.25
+#: This many steps show a pace that changes by a fifth over the range of a state.
+_PACE_STEPS = 4096
 
 
-def choose_order(data: Log, summary: Summary, beta: float, order: int | None) -> tuple[Rule, float]:
+def fixed_order(summary: Summary, spacing: Spacing, beta: float, order: int) -> Rule:
+    """The rule of the plain estimator."""
+    # Dropping only the short windows that end without a terminal row would select on the future.
+    return _feasible(Rule(beta, order, spacing, partial=summary.terminals > 0), summary)
+
+
+def _feasible(rule: Rule, summary: Summary) -> Rule:
+    whole = rule.spacing.censoring is None and not summary.follow_ups and not summary.has_lumps
+    return rule if whole else rule.in_single_steps()
+
+
+def choose_order(data: Log, summary: Summary, spacing: Spacing, beta: float, order: int | None) -> tuple[Rule, float]:
     """The simplest rule whose bias is well under the noise, unless the order is given, and the relative bias left.
 
     If the reward relaxes at rate λ, order 2 has relative bias ρ = (λη)²/12, orders 3 and 4 about ρ², and the
     noise is about √(2 / (nλη)). Long windows add variance, so order 4 keeps them one step long, and order 5
     is a last resort.
     """
-    rule = Rule(beta, order or 2, summary.gap)
-    if data.reward_kind == "amount":
-        return rule, 0.0
+    rule = Rule(beta, order or 2, spacing)
+    if spacing.kind != "sampled" or summary.rate_range[0] == summary.rate_range[1]:
+        return _feasible(rule, summary), 0.0
+    rule, bias = _by_curvature(data, summary, rule, order)
+    return _feasible(rule, summary), bias
+
+
+def _by_curvature(data: Log, summary: Summary, rule: Rule, order: int | None) -> tuple[Rule, float]:
     pooled = replace(rule, order=3, pooling=_pooling(data, rule))
-    bias = _trapezoid_bias(data, pooled)
+    bias = _trapezoid_bias(data, replace(pooled, spacing=rule.spacing.unweighted()))
     even = pooled.pooling < _NEARLY_EVEN
     if order is not None:
         falls_back = order == 2 or (order > 3 and not even)
         return pooled if order == 3 else rule, bias if falls_back else 4 * bias**2
     noise = np.sqrt(2 / (summary.steps * np.sqrt(12 * bias) + 1e-300))
-    if bias < 0.25 * noise:
+    if bias < 0.25 * noise or _follows_state(summary.steps_sampled):
         return rule, bias
     if bias**2 < noise or not even:
         return replace(pooled, order=4, single=True), 4 * bias**2
     return replace(rule, order=5), bias**2
+
+
+def _follows_state(sample: StepSample) -> bool:
+    """Whether the state sets the pace of the clock. A higher order's weights then share the noise of the rewards
+    that they multiply, which adds more bias than it removes."""
+    steps = sample.take(np.flatnonzero(sample.outcomes == LIVE)[:: len(sample.lengths) // _PACE_STEPS + 1])
+    return len(steps.lengths) > 0 and not is_even(steps.lengths, 0.02) and len(Strata.grown(steps)) > 1
 
 
 def _pooling(data: Log, rule: Rule) -> float:
@@ -47,9 +76,9 @@ def _pooling(data: Log, rule: Rule) -> float:
 
 
 def _cubes(rule: Rule, chunks: Iterator[Chunk]) -> Floats:
-    sums = np.zeros(2)
+    sums, gap = np.zeros(2), rule.spacing.gap.min()
     for chunk in chunks:
-        _add_cubes(chunk.times, chunk.joined, chunk.own.start, chunk.own.stop, rule.beta, rule.gap, sums)
+        _add_cubes(chunk.times, chunk.joined, chunk.own.start, chunk.own.stop, rule.beta, gap, sums)
     return sums
 
 
@@ -95,7 +124,7 @@ def _trapezoid_bias(data: Log, rule: Rule) -> float:
 def _bias_products(rule: Rule, origin: float, chunks: Iterator[Chunk]) -> Floats:
     """Σ zzᵀ, for z = (1, the reward before, the gain, the trapezoids' error, the discounted length)."""
     products = np.zeros((5, 5))
-    for chunk in chunks:
+    for chunk in map(_without_lumps, chunks):
         single, double = cut_windows(chunk, replace(rule, order=2)), cut_windows(chunk, rule)
         k = np.flatnonzero(double.span[1 : chunk.own.stop] * single.linked[: chunk.own.stop - 1] == 2) + 1
         k = k[k >= chunk.own.start]
@@ -106,3 +135,10 @@ def _bias_products(rule: Rule, origin: float, chunks: Iterator[Chunk]) -> Floats
         )
         products += z @ z.T
     return products
+
+
+def _without_lumps(chunk: Chunk) -> Chunk:
+    """Only the rate is interpolated."""
+    bare = replace(chunk)
+    vars(bare).update(lumps=None, follow_up=None)
+    return bare

@@ -1,7 +1,7 @@
-"""The default estimator: choose the space, and remove the bias of measurement noise where there is some."""
+"""The default estimator's choice of space."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from driftwise.bases.layout import layout_for
 from driftwise.bases.space import Space
 from driftwise.data.passes import Log
 from driftwise.evaluation.estimate import Estimate, smoothed_estimate
-from driftwise.evaluation.scores import PROBE_ROWS, gather_scores
+from driftwise.evaluation.scores import gather_scores
 from driftwise.evaluation.spaces import TENSOR_SIZES, effect_terms, joined, tensor_space
 from driftwise.evaluation.summary import Summary
 from driftwise.evaluation.support import Support
@@ -22,26 +22,24 @@ _ROWS_PER_FUNCTION = 20
 _MAX_ADDED_TERMS = 300
 #: Screening reads rows until they cost about this many multiplications.
 _SCREENING_WORK = 2e10
-_LAGS = (1, 2, 4, 8, 16, 32)
-#: The t statistics at which noise is declared, and at which a longer lag is still needed.
-_NOISY, _STILL_NOISY = -3.5, -2.5
 
 
-def default_estimate(data: Log, summary: Summary, support: Support, space: Space | None, rule: Rule) -> Estimate:
-    """The smoothed estimate on `space`, or on a space chosen from the data."""
+def default_estimator(
+    data: Log, summary: Summary, support: Support, space: Space | None, rule: Rule
+) -> Callable[[Rule], Estimate]:
+    """A function that gives the smoothed estimate on `space`, or on a space chosen from the data."""
     columns = summary.domain.informative()
     if space is not None or not columns:
-        given = space or Space.constant()
-        return _without_noise(data, summary, lambda rule: smoothed_estimate(data, summary, given, rule), rule)
+        return partial(smoothed_estimate, data, summary, space or Space.constant())
     if len(columns) not in TENSOR_SIZES:
-        screened = _screened_space(data, summary, support, columns, rule)
-        return _without_noise(
-            data, summary, lambda rule: smoothed_estimate(data, summary, screened, rule, sparse=True), rule
+        return partial(
+            smoothed_estimate, data, summary, _screened_space(data, summary, support, columns, rule), sparse=True
         )
 
     def refined(rule: Rule) -> Estimate:
         # A long log skips the smallest, because a second round of passes would cost more than the larger size.
-        first, *larger = TENSOR_SIZES[len(columns)][len(data) > _LONG_LOG :]
+        # With a memory, a row costs in proportion to the size.
+        first, *larger = TENSOR_SIZES[len(columns)][len(data) > _LONG_LOG and rule.memory == 1 :]
         estimate = smoothed_estimate(data, summary, tensor_space(support, columns, first), rule)
         for size in larger:
             if estimate.saturation < _SATURATED ** len(columns):
@@ -52,36 +50,14 @@ def default_estimate(data: Log, summary: Summary, support: Support, space: Space
                 estimate = smoothed_estimate(data, summary, finer, rule, near=near)
         return estimate
 
-    return _without_noise(data, summary, refined, rule)
-
-
-def _without_noise(data: Log, summary: Summary, fit: Callable[[Rule], Estimate], rule: Rule) -> Estimate:
-    """Take the test functions from earlier rows if, and only as far back as, the residuals call for it.
-
-    Noise on a state makes the value seem to move and then come back, so the residual correlates negatively
-    with the move before it. If no lag cures that, the cause is something else, and the first fit stands.
-    """
-    first = fit(rule)
-    if first.scores.probe_tests()[1][: len(PROBE_ROWS)].min() > _NOISY:
-        return first
-    memory = first.scores.memory()
-    for lag in _LAGS:
-        if lag > 1 and np.interp(lag, PROBE_ROWS, memory) < 0.5 * memory[0]:
-            break  # A row that far back says too little about the present one.
-        if lag > 1 and lag > len(data) / (data.runs + summary.terminals + summary.gaps) / 3:
-            break  # The runs are too short.
-        estimate = fit(replace(rule, lag=lag))
-        tests = estimate.scores.probe_tests()[1][: len(PROBE_ROWS)]
-        if tests.min() > _STILL_NOISY:
-            return estimate if tests.max() < -2 * _NOISY else first
-    return first
+    return refined
 
 
 def _screened_space(data: Log, summary: Summary, support: Support, columns: list[int], rule: Rule) -> Space:
     """Main effects and simple products, plus the groups of interactions that their residuals correlate with."""
     base, groups = effect_terms(support, columns)
     rows = max(int(_SCREENING_WORK / base.size**2), 1 << 17)
-    pilot = smoothed_estimate(data, summary, base, rule, sparse=True, at_most=rows)
+    pilot = smoothed_estimate(data, summary, base, rule, sparse=True, at_most=rows, witnessed=False)
     everything = joined(base, groups)
     coefficients = np.pad(pilot.coefficients, (0, everything.size - base.size))
     blocks = gather_scores(

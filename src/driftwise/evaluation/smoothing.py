@@ -84,9 +84,9 @@ class Ladder:
 
     def misfits(self, noise: Floats) -> Floats:
         """Each candidate's (b − Aθ)ᵀ noise⁻¹ (b − Aθ), which is chi-squared if it is right."""
-        size = np.diag(noise)
-        root = np.linalg.cholesky(noise + np.diag(1e-9 * size + 1e-20 * size.max() + 1e-300))
-        return np.sum(solve_triangular(root, self.leftovers.T, lower=True, check_finite=False) ** 2, axis=0)
+        return np.sum(
+            solve_triangular(noise_root(noise), self.leftovers.T, lower=True, check_finite=False) ** 2, axis=0
+        )
 
     def fees(self, price: float = PRICE) -> Floats:
         """What each candidate pays for its freedom.
@@ -108,6 +108,12 @@ class Ladder:
     def solve(self, candidate: int, columns: Floats) -> Floats:
         """(A + penalty)⁻¹ columns."""
         return lapack.dgetrs(*_factor(self.matrix, self.penalties[candidate]), columns)[0]
+
+
+def noise_root(noise: Floats) -> Floats:
+    """The Cholesky factor of a covariance that may be singular."""
+    size = np.diag(noise)
+    return np.linalg.cholesky(noise + np.diag(1e-9 * size + 1e-20 * size.max() + 1e-300))
 
 
 def _factor(matrix: Floats, penalty: Floats) -> tuple[Floats, Floats]:

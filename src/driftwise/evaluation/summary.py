@@ -1,9 +1,9 @@
-"""Pass 1: ranges, histograms and step lengths, which fix the knots and what counts as a gap."""
+"""Pass 1: ranges, step lengths and a sample, which fix the knots and the reading of the time between rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from driftwise.bases.domain import Domain
 from driftwise.data.checks import default_names
 from driftwise.data.chunks import Chunk
 from driftwise.data.passes import Log, joined_sample, sweep
+from driftwise.evaluation.steps import CENSORED, FINE_BITS, LOST, NUDGE, StepSample, joined_within, step_outcomes
 from driftwise.maths.arrays import Flags, Floats, Ints
 from driftwise.maths.compiled import frozen, kernel
 
@@ -18,44 +19,91 @@ MAX_STATES = 100
 SAMPLE_ROWS = 16_384
 #: A step is a gap if it is this many times longer than nine steps in ten.
 GAP_RATIO = 20
-#: An amount is exact over any step. It makes a gap only if βΔ is above this too, so that its timing matters.
-_AMOUNT_GAP = 0.1
-# The top bits of a float are its logarithm: dropping this many leaves eight bins to the octave.
-_DROPPED_BITS = 49
+#: Eight bins to the octave are enough here.
+_DROPPED_BITS = FINE_BITS + 2
 _BINS = 1 << (63 - _DROPPED_BITS)
 _TILE = 256
+Range = tuple[float, float]
 
 
 @dataclass(frozen=True, eq=False)
 class Summary:
-    """What one pass learns about a log."""
+    """What one pass learns about a log. A range that nothing falls in runs from infinity down to minus infinity."""
 
     domain: Domain
-    #: The least and greatest reward per unit time.
-    reward_range: tuple[float, float]
-    #: Steps longer than this are breaks in the recording.
+    #: The least and greatest reward as it was logged; per unit time; and paid in an instant.
+    reward_range: Range
+    rate_range: Range
+    lump_range: Range
+    #: Steps this long are far longer than the usual one, whatever the state; and how many there are.
     gap: float
     gaps: int
     #: The number of other steps, how many of them take no time, and their total length.
     steps: int
     ties: int
     duration: float
+    #: As βΔ: bounds on the steps and follow-ups that take time, and their median.
+    step_range: Range
+    usual_step: float
+    #: Terminal rows; and all the episodes that ended for good, with those of a survival table.
     terminals: int
+    deaths: int
+    #: Recordings that stopped at a known time after their last row, and at an unknown one.
+    follow_ups: int
+    lost: int
     has_actions: bool
-    #: The states at evenly spaced rows.
+    #: The states at rows spread evenly over the log, and the steps that start there.
     sample: Floats
+    steps_sampled: StepSample
 
-    def value_range(self, beta: float) -> tuple[float, float]:
-        """The values that the logged rewards allow."""
-        ends = [reward / beta for reward in self.reward_range] + [0.0] * bool(self.terminals)
+    @property
+    def has_lumps(self) -> bool:
+        return self.lump_range[0] < 0 or self.lump_range[1] > 0
+
+    def thinned(self, least: int = 0) -> Floats:
+        """Some thousands of the sampled states, or at least that many."""
+        return self.sample[:: max(1, len(self.sample) // max(4096, least))]
+
+    def value_range(self, beta: float) -> Range:
+        """The values that the logged rewards allow. Lumps may come at any pace."""
+        ends = [rate / beta for rate in self.rate_range if np.isfinite(rate)] or [0.0]
+        ends += [0.0] * bool(self.deaths) + [-np.inf] * (self.lump_range[0] < 0) + [np.inf] * (self.lump_range[1] > 0)
         return min(ends), max(ends)
 
+    def possible_values(self, beta: float) -> Range:
+        """The values that stay possible even where the log has not been: a reward keeps its sign, or its one value."""
+        low, high = self.value_range(beta)
+        if self.rate_range[0] == self.rate_range[1]:
+            return (low, high) if self.deaths else (min(low, 0.0), max(high, 0.0))
+        return 0.0 if low >= 0 else -np.inf, 0.0 if high <= 0 else np.inf
 
-def summarise(data: Log, beta: float, of: str = "states") -> Summary:
-    """Steps are binned by βΔ, which has no unit, so that the unit of time cannot change what is a gap.
 
-    With `of="actions"`, the domain and the sample are those of the actions.
-    """
+class _Sums(NamedTuple):
+    #: For each column, then the rewards, the rates, the lumps and the follow-ups.
+    low: Floats
+    high: Floats
+    products: Floats
+    #: For each bin of βΔ, the count and the total.
+    steps: dict[int, Floats]
+    #: Terminal rows, fatal ends, follow-ups, their total length, and the steps past the user's own gap.
+    counts: Floats
+    picked: list[tuple[Ints, Floats]]
+    picked_steps: list[tuple[Ints, StepSample]]
+
+    def merged(self, other: "_Sums") -> "_Sums":
+        return _Sums(
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+            self.products + other.products,
+            {slot: self.steps.get(slot, 0) + other.steps.get(slot, 0) for slot in self.steps | other.steps},  # type: ignore[misc]
+            self.counts + other.counts,
+            self.picked + other.picked,
+            self.picked_steps + other.picked_steps,
+        )
+
+
+def summarise(data: Log, beta: float) -> Summary:
+    """Steps are binned by βΔ, which has no unit, so that the unit of time cannot change what is a gap."""
     if len(data.state_names) > MAX_STATES:
         raise ValueError(
             f"a log may have at most {MAX_STATES} states; this has {len(data.state_names)}. Are the states transposed?"
@@ -63,70 +111,109 @@ def summarise(data: Log, beta: float, of: str = "states") -> Summary:
     first = data.first_live()
     if first is None:
         raise ValueError("every row is terminal, so there is no transition to learn from")
-    example = frozen(getattr(first, of)[0])
-    width = len(example)
-    names = data.state_names if of == "states" else default_names(width, "a")
-    low, high, products, steps, picked = sweep(data, partial(_sums, of, example, beta), merge=_merged)
-    counts, lengths = np.zeros((2, _BINS))
-    for slot, (count, length) in steps.items():
-        counts[slot], lengths[slot] = count, length
-    if not counts[1:].any():
+    sums, domain = _gathered(data, beta, "states", frozen(first.states[0]), data.state_names)
+    terminals, fatal, follow_ups, watched, breaks = sums.counts
+    slots = np.array(sorted(sums.steps), np.int64)
+    counts, lengths = np.array([sums.steps[slot] for slot in slots]).reshape(-1, 2).T
+    timed = slots > 0
+    if not timed.any() and not watched > 0:
         raise ValueError(
             "no time passes within any episode, so there is no transition to learn from. "
-            "Check the time column, and that each episode has at least two rows"
+            "Check the time column, and that each episode has at least two rows or an end"
         )
-    if max(-low.min(), high.max()) > 1e140:
-        raise ValueError("a state or reward is larger than 1e140, so its square would overflow; rescale it")
-    live = products[width, width]
-    shift = products[width, :width] / live
-    lower = np.tril(products[:width, :width]) / live
-    covariance = lower + np.tril(lower, -1).T - np.outer(shift, shift)
-    domain = Domain(names, low[:-1], high[:-1], example + shift, covariance, example.copy())
-
-    usual = 1 + np.searchsorted(np.cumsum(counts[1:]), 0.9 * counts[1:].sum())
-    limit = max(GAP_RATIO * lengths[usual] / counts[usual], _AMOUNT_GAP * (data.reward_kind == "amount"))
-    cut = (int(np.float64(limit).view(np.int64)) >> _DROPPED_BITS) + 1
+    ranges = list(zip(sums.low[-4:].tolist(), sums.high[-4:].tolist(), strict=True))
+    gap, usual, reach = np.inf, beta * watched / max(follow_ups, 1), [beta * end for end in ranges[3] if watched > 0]
+    if timed.any():
+        shares = np.cumsum(counts[timed]) / counts[timed].sum()
+        usual, long = (lengths / counts)[timed][np.searchsorted(shares, [0.5, 0.9])] / NUDGE
+        reach += [_bin_start(slots[timed][0]), _bin_start(slots[-1] + 1)]
+        if data.gap is None:
+            gap = _bin_start((np.float64(GAP_RATIO * long * NUDGE).view(np.int64) >> _DROPPED_BITS) + 1)
+    kept = _bin_start(slots) < gap
+    # The first live row stands in for a sample that met only terminal ones.
+    levels = np.append(first.states[0], first.rewards[0])[None]
+    only = StepSample(np.zeros(1), np.full(1, LOST, np.uint8), levels, 0 * levels, np.full(1, np.nan), np.zeros(1))
+    sampled = StepSample.joined(sums.picked_steps or [(np.zeros(1, np.int64), only)])
     return Summary(
         domain,
-        (float(low[-1]), float(high[-1])),
-        gap=float(np.int64(cut << _DROPPED_BITS).view(np.float64)) / beta,
-        gaps=int(counts[cut:].sum()),
-        steps=int(counts[:cut].sum()),
-        ties=int(counts[0]),
-        duration=float(lengths[:cut].sum()) / beta,
-        terminals=len(data) - int(live),
+        *ranges[:3],
+        gap=gap / beta,
+        gaps=int(counts[~kept].sum() + breaks),
+        steps=int(counts[kept].sum() + fatal),
+        ties=int(counts[~timed].sum()),
+        duration=float(lengths[kept].sum() / (beta * NUDGE) + watched),
+        step_range=(min(reach), max(reach)),
+        usual_step=float(usual),
+        terminals=int(terminals),
+        deaths=int(terminals + fatal),
+        follow_ups=int(follow_ups),
+        lost=int(len(data) - terminals - counts.sum() - follow_ups - breaks),
         has_actions=first.actions is not None,
-        sample=joined_sample([*picked, (np.array([SAMPLE_ROWS]), example[None])]),
+        sample=np.ascontiguousarray(sampled.states),
+        steps_sampled=sampled,
     )
 
 
-def _sums(of: str, origin: Floats, beta: float, chunks: Iterator[Chunk]) -> tuple[Any, ...]:
-    width, picked = len(origin), []
-    extremes = np.tile([[np.inf], [-np.inf]], (width + 1, 1, _TILE))
-    products, steps = np.zeros((width + 1, width + 1)), np.zeros((_BINS, 2))
+def action_domain(data: Log, beta: float) -> Domain | None:
+    """The ranges of the actions, or None if every one is missing."""
+    first = data.first_live()
+    assert first is not None and first.actions is not None
+    origin = frozen(np.nan_to_num(first.actions[0]))
+    sums, domain = _gathered(data, beta, "actions", origin, default_names(len(origin), "a"))
+    return replace(domain, example=joined_sample(sums.picked)[0].copy()) if sums.picked else None
+
+
+def _gathered(data: Log, beta: float, of: str, origin: Floats, names: tuple[str, ...]) -> tuple[_Sums, Domain]:
+    sums, width = sweep(data, partial(_sums, of, origin, beta, data.gap), merge=_Sums.merged), len(origin)
+    if max(-sums.low.min(), sums.high.max()) > 1e140:
+        raise ValueError("a state or reward is larger than 1e140, so its square would overflow; rescale it")
+    live = max(sums.products[width, width], 1)
+    shift = sums.products[width, :width] / live
+    lower = np.tril(sums.products[:width, :width]) / live
+    covariance = lower + np.tril(lower, -1).T - np.outer(shift, shift)
+    return sums, Domain(names, sums.low[:width], sums.high[:width], origin + shift, covariance, origin.copy())
+
+
+def _bin_start(slots: Ints) -> Floats:
+    return (np.asarray(slots, np.int64) << _DROPPED_BITS).view(np.float64) / NUDGE
+
+
+def _sums(of: str, origin: Floats, beta: float, gap: float | None, chunks: Iterator[Chunk]) -> _Sums:
+    width = len(origin)
+    extremes = np.tile([[np.inf], [-np.inf]], (width + 4, 1, _TILE))
+    products, steps, counts = np.zeros((width + 1, width + 1)), np.zeros((_BINS, 2)), np.zeros(5)
+    picked: list[tuple[Ints, Floats]] = []
+    picked_steps: list[tuple[Ints, StepSample]] = []
     for chunk in chunks:
-        _add_states(chunk.live(getattr(chunk, of)), frozen(origin), extremes, products)
-        _add_steps(chunk.times, chunk.joined, chunk.own.start, chunk.own.stop, beta, steps)
-        _add_extremes(_rates(chunk), extremes[width])
+        _add_states(chunk.observed(of), frozen(origin), extremes, products)
         rows, numbers = chunk.sample(SAMPLE_ROWS)
-        picked += [(numbers, getattr(chunk, of)[rows])] * bool(len(rows))
+        if of == "actions":
+            known = chunk.acted[rows]
+            picked += [(numbers[known], chunk.actions[rows[known]])] * bool(known.any())
+            continue
+        own, joined = chunk.own, joined_within(chunk, gap)
+        _add_steps(chunk.times, joined, own.start, own.stop, beta * NUDGE, steps)
+        follow_ups = np.zeros(0) if chunk.follow_up is None else chunk.follow_up[own][~np.isnan(chunk.follow_up[own])]
+        for values, extreme in zip(
+            (*_payments(chunk, joined), follow_ups[follow_ups > 0]), extremes[width:], strict=True
+        ):
+            _add_extremes(frozen(values), extreme)
+        flagged = (np.count_nonzero(flags[own]) for flags in (chunk.terminal, chunk.fatal))
+        counts += *flagged, len(follow_ups), follow_ups.sum(), np.count_nonzero(chunk.joined[own] != joined[own])
+        picked_steps += [(numbers, StepSample.at(chunk, rows, joined, beta))] if len(rows) else []
     used = {int(slot): steps[slot].copy() for slot in np.flatnonzero(steps[:, 0])}
-    return extremes[:, 0].min(axis=1), extremes[:, 1].max(axis=1), products, used, picked
+    return _Sums(extremes[:, 0].min(axis=1), extremes[:, 1].max(axis=1), products, used, counts, picked, picked_steps)
 
 
-def _merged(one: tuple[Any, ...], other: tuple[Any, ...]) -> tuple[Any, ...]:
-    steps = {slot: one[3].get(slot, 0) + other[3].get(slot, 0) for slot in one[3] | other[3]}
-    return np.minimum(one[0], other[0]), np.maximum(one[1], other[1]), one[2] + other[2], steps, one[4] + other[4]
-
-
-def _rates(chunk: Chunk) -> Floats:
-    """The own rows' rewards, per unit time."""
-    if chunk.data.reward_kind == "rate":
-        return chunk.live(chunk.rewards)
-    steps = np.diff(chunk.times, append=0.0)[chunk.own]
-    earning = chunk.joined[chunk.own] & ((steps > 0) | (chunk.rewards[chunk.own] != 0))
-    with np.errstate(divide="ignore"):
-        return frozen(np.clip(chunk.rewards[chunk.own][earning] / steps[earning], -1e140, 1e140))
+def _payments(chunk: Chunk, joined: Flags) -> tuple[Floats, Floats, Floats]:
+    """The own rows' rewards as logged; the rates that they imply; and what is paid in an instant."""
+    lumps = np.zeros(0) if chunk.lumps is None else chunk.lumps[chunk.own]
+    if chunk.data.reward_kind != "amount":
+        return chunk.live(chunk.rewards), chunk.live(chunk.rewards), lumps
+    lengths, outcomes = (part[chunk.own] for part in step_outcomes(chunk, joined))
+    amounts, timed, paid = chunk.rewards[chunk.own], lengths > 0, outcomes <= CENSORED
+    rates = np.clip(amounts[timed] / lengths[timed], -1e140, 1e140)
+    return amounts[paid], rates, np.append(lumps, amounts[paid & ~timed])
 
 
 @kernel

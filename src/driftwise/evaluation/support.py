@@ -131,7 +131,7 @@ def _counted(of: str, domain: Domain, low: Floats, scale: Floats, chunks: Iterat
     width, bits = len(low), _GRID_BITS.get(len(low), 0)
     counts, grid, radius = np.zeros((width, BINS), np.int64), np.zeros(1 << (bits * width), np.int64), 0.0
     for chunk in chunks:
-        states = chunk.live(getattr(chunk, of))
+        states = chunk.observed(of)
         _count(states, frozen(low), frozen(scale), bits, counts, grid)
         if width > max(_GRID_BITS):
             radius = float(_radii(states, domain).max(initial=radius))

@@ -1,10 +1,13 @@
-"""Windows: the stretch of rows over which each equation V(Xₖ) ≈ gain + discount · V(Xₖ₊span) is written."""
+"""Windows: the stretch of rows over which each equation for the value is written."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from driftwise.data.chunks import Chunk
+from driftwise.evaluation.growth import Proportion
+from driftwise.evaluation.spacing import Spacing
+from driftwise.evaluation.steps import DEAD, step_outcomes
 from driftwise.maths.arrays import Array, Flags, Floats
 from driftwise.maths.compiled import kernel
 from driftwise.maths.discount import step_gains, window_gains
@@ -19,55 +22,113 @@ class Rule:
 
     beta: float
     order: int
-    #: Steps longer than this are breaks.
-    gap: float
+    spacing: Spacing
     #: Whether windows that the end of a run cuts short still count. Equation 14 leaves them out.
     partial: bool = True
-    #: The test functions are taken this many rows before the window, out of reach of noise on its first state.
-    lag: int = 0
     #: If not zero, order 3 shares its correction between windows: see `share_correction`.
     pooling: float = 0.0
     #: With order 4: keep windows one step long, and use the next two rows only to bend the reward within it.
     single: bool = False
+    #: If given, each equation is divided by the variance that its state's level implies.
+    proportion: Proportion | None = None
+    #: The estimator's memory in rows. Past 1, a row also answers for the residuals that follow it: see `traces`.
+    memory: float = 1.0
+
+    @property
+    def length(self) -> int:
+        """The steps in a whole window."""
+        return 1 if self.single else self.order - 1
+
+    def in_single_steps(self) -> "Rule":
+        """The nearest rule whose windows are one step long, as traces, lumps and unfinished steps need."""
+        return self if self.length == 1 else replace(self, order=4, single=True, pooling=self.pooling or 1.0)
 
 
 @dataclass(frozen=True)
 class Windows:
-    """One window per row of a chunk. Where there is none, span, discount and gain are 0."""
+    """One equation per row of a chunk: mass · V(Xₖ) ≈ gain + discount · V(Xₖ₊span). Where there is none, all are 0."""
 
     span: Array
+    mass: Floats
     discount: Floats
     gain: Floats
     #: Whether the step from each row to the next is a transition.
     linked: Flags
+    #: What the next row's residual is worth to this row.
+    onward: Floats
+    #: Where recordings stopped at unknown times: the standard error of each equation, as a share of itself.
+    doubt: Floats | None = None
 
 
 def cut_windows(chunk: Chunk, rule: Rule) -> Windows:
     """The windows that start at each row of `chunk`."""
-    if rule.single:
-        windows = cut_windows(chunk, replace(rule, order=2, single=False))
+    spacing, strata = rule.spacing, None if rule.spacing.strata is None else rule.spacing.strata(chunk.states)
+    joined = chunk.joined if strata is None else chunk.joined & (chunk.steps < spacing.gap[strata])
+    if spacing.kind == "held" and chunk.data.skips is not None:  # A dropped row may have changed the rate.
+        joined = joined & ~np.roll(chunk.data.skips[chunk.low : chunk.high], -1)
+    (mass, discount, gain), linked = np.empty((3, len(chunk))), np.empty(len(chunk), bool)
+    step_gains(
+        chunk.times, chunk.rewards, rule.beta, spacing.kind == "amount", spacing.kind != "sampled", discount, gain
+    )
+    if spacing.events:
+        drifting, marks = np.empty(len(chunk)), chunk.states[:, spacing.events]
+        step_gains(chunk.times, chunk.rewards, rule.beta, False, False, discount, drifting)
+        np.copyto(gain[:-1], drifting[:-1], where=(marks[1:] == marks[:-1]).all(axis=1))
+    paid = None if chunk.lumps is None else discount[:-1] * chunk.lumps[1:]
+    _link(chunk.times, joined, chunk.terminal, spacing.gap.max(), linked, mass, discount, gain)
+    windows = Windows(linked.view(np.uint8), mass, discount, gain, linked, discount)
+    if rule.single and spacing.kind == "sampled":
         _bend(chunk, rule, windows)
+    if paid is not None:
+        np.add(gain[:-1], paid, out=gain[:-1], where=linked[:-1])
+    if spacing.censoring is not None or chunk.follow_up is not None:
+        windows = _finished(chunk, rule, strata, windows)
+    if rule.length > 1:
+        windows = _lengthened(chunk, rule, windows)
+    if rule.proportion is not None:
+        weights, onward = rule.proportion.weights(chunk.states), windows.onward.copy()
+        onward[:-1] *= weights[:-1] / weights[1:]
+        windows = replace(windows, mass=mass * weights, discount=discount * weights, gain=gain * weights, onward=onward)
+    return windows
+
+
+def _finished(chunk: Chunk, rule: Rule, strata: Array | None, windows: Windows) -> Windows:
+    """Account for the time after a recording's last row: the deaths in it, and the steps left unfinished."""
+    lengths, outcomes = step_outcomes(chunk, windows.linked)
+    rates = chunk.rewards
+    if rule.spacing.kind == "amount":
+        rates = np.divide(rates, lengths, out=np.zeros(len(rates)), where=lengths > 0)
+    lengths *= rule.beta
+    fatal = np.flatnonzero(chunk.fatal)
+    windows.mass[fatal], windows.gain[fatal] = 1.0, -np.expm1(-lengths[fatal]) * rates[fatal] / rule.beta
+    censoring = rule.spacing.censoring
+    if censoring is None or strata is None:
         return windows
-    n, amounts = len(chunk), chunk.data.reward_kind == "amount"
-    numbers, linked = np.empty((2 if rule.order == 2 else 4, n)), np.empty(n, bool)
-    discount, gain = numbers[:2]
-    step_gains(chunk.times, chunk.rewards, rule.beta, amounts, discount, gain)
-    _link(chunk.times, chunk.joined, chunk.terminal, rule.gap, linked, discount, gain)
-    span = linked.view(np.uint8).copy()
-    if rule.order > 2:
-        _chain(linked, rule.order - 1, span, discount, gain)
-        if not amounts:
-            smooth, swing = numbers[2:]
-            window_gains(chunk.times, chunk.rewards, rule.beta, rule.order, smooth, swing)
-            if rule.pooling:
-                share_correction(chunk.times, rule.pooling, gain, smooth, swing)
-            _prefer(span, chunk.terminal, rule.order - 1, smooth, swing, gain)
-    if rule.lag or (rule.order > 2 and not rule.partial):
-        kept = span >= (1 if rule.partial else rule.order - 1)
-        kept &= has_past(linked, rule.lag)
-        span *= kept
-        numbers[:2] *= kept
-    return Windows(span, discount, gain, linked)
+    weights, carried = censoring.terms(strata, lengths, outcomes)
+    windows.mass[:] = weights + carried[0]
+    windows.discount[:] *= weights
+    windows.gain[:] = weights * windows.gain + carried[1] * rates / rule.beta
+    doubt = None if censoring.lost_error is None else censoring.lost_error.take(strata) * (outcomes > DEAD)
+    # Weights can outgrow the discount, and their product over a long episode would then explode.
+    return replace(windows, onward=np.minimum(windows.discount, 1.0), doubt=doubt)
+
+
+def _lengthened(chunk: Chunk, rule: Rule, steps: Windows) -> Windows:
+    """Windows of `rule.order` rows. The arrays of `steps` are overwritten."""
+    windows = replace(steps, span=steps.span.copy(), onward=steps.discount.copy())
+    span, discount, gain = windows.span, windows.discount, windows.gain
+    _chain(windows.linked, rule.length, span, discount, gain)
+    if rule.spacing.kind == "sampled":
+        smooth, swing = np.empty((2, len(chunk)))
+        window_gains(chunk.times, chunk.rewards, rule.beta, rule.order, smooth, swing)
+        if rule.pooling:
+            share_correction(chunk.times, rule.pooling, gain, smooth, swing)
+        _prefer(span, chunk.terminal, rule.length, smooth, swing, gain)
+    if not rule.partial:
+        kept = span == rule.length
+        for array in (span, windows.mass, discount, gain):
+            array *= kept
+    return windows
 
 
 def _bend(chunk: Chunk, rule: Rule, windows: Windows) -> None:
@@ -113,15 +174,23 @@ def has_past(linked: Flags, rows: int) -> Flags:
 
 @kernel
 def _link(
-    times: Floats, joined: Flags, terminal: Flags, gap: float, linked: Flags, discount: Floats, gain: Floats
+    times: Floats,
+    joined: Flags,
+    terminal: Flags,
+    gap: float,
+    linked: Flags,
+    mass: Floats,
+    discount: Floats,
+    gain: Floats,
 ) -> None:
     after, ends = times[1:], terminal[1:]
     for k in range(len(after)):
         linked[k] = joined[k] & (after[k] - times[k] < gap)
     for k in range(len(after)):
+        mass[k] = 1.0 if linked[k] else 0.0
         gain[k] = gain[k] if linked[k] else 0.0
         discount[k] = discount[k] if linked[k] & ~ends[k] else 0.0
-    linked[-1], gain[-1], discount[-1] = False, 0.0, 0.0
+    linked[-1], mass[-1], gain[-1], discount[-1] = False, 0.0, 0.0, 0.0
 
 
 @kernel

@@ -73,8 +73,13 @@ def lagrange_weights(nodes: Floats, count: int, n: int, moments: Floats) -> None
 
 
 @kernel
-def step_gains(times: Floats, rewards: Floats, beta: float, amounts: bool, decay: Floats, gain: Floats) -> None:
-    """For each step, set exp(−βΔ) and the discounted reward: a rate varies linearly, an amount is spread evenly."""
+def step_gains(
+    times: Floats, rewards: Floats, beta: float, amounts: bool, held: bool, decay: Floats, gain: Floats
+) -> None:
+    """For each step, set exp(−βΔ) and the discounted reward.
+
+    An amount is spread evenly over the step. A rate is held, or else varies linearly.
+    """
     z, moments = np.empty(TILE), np.empty((2, TILE))
     flat, rising = moments[0], moments[1]
     for start in range(0, len(times) - 1, TILE):
@@ -84,7 +89,7 @@ def step_gains(times: Floats, rewards: Floats, beta: float, amounts: bool, decay
             z[k] = beta * (after[k] - before[k])
             z[k] = z[k] if z[k] > 0.0 else 0.0  # The clock may restart between episodes.
         power_moments(z[:n], 2, moments, decay[start:])
-        here, there, out = rewards[start:], rewards[start + 1 :], gain[start:]
+        here, there, out = rewards[start:], rewards[start + (not held) :], gain[start:]
         if amounts:
             for k in range(n):
                 out[k] = here[k] * flat[k]

@@ -1,0 +1,220 @@
+"""The witness: the fit, held against the rewards that really followed.
+
+A few functions of the state stand for the whole space. For each of a ladder of memories, from one step up to
+regression on realised returns, it finds the correction to the fit that this memory calls for. If the states are
+Markov, the corrections differ only by chance, and Hausman's test says whether they do.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from driftwise.bases.lanes import load, spread, store, times, times_plus
+from driftwise.evaluation.traces import NEGLIGIBLE, Joints, Legs, retention
+from driftwise.evaluation.windows import Windows
+from driftwise.maths.arrays import Array, Floats, Ints
+from driftwise.maths.compiled import frozen, inlined, kernel
+
+#: Two registers of four lanes.
+RUNGS = 8
+#: The cost of a row grows as the square of the number of functions. These are states, beside 1, V and V².
+_MOST_STATES = 8
+#: The last finite memory, in horizons. It discounts a third faster than the realised return does.
+_LONGEST = 3.0
+#: A disagreement is never significant below this share of the value's spread, where the basis's own error lies.
+_TOLERANCE = 1e-3
+#: Nor, in the mean value, below this share of its standard error. All memories give nearly the same mean on a long
+#: path, so that the little which differs is not normal.
+_LEVEL_TOLERANCE = 0.3
+#: The normal scores by which some longer memory differs from one step on one Markov log in ten, and in a hundred.
+_SUSPECT, _CONTRADICTED = 1.8, 2.9
+
+
+@dataclass(frozen=True, eq=False)
+class Witness:
+    """The functions are 1, V, V² and some states. Each is held within its range in a sample, and scaled to ±1."""
+
+    memories: Floats
+    columns: Ints
+    #: [middle or 1 / half-width, V and then each column].
+    box: Floats
+    #: The mean products of the functions over the sample.
+    gram: Floats
+
+    @classmethod
+    def of(cls, states: Floats, values: Floats, columns: list[int], horizon: float) -> "Witness":
+        """For a fit with these `values` at a sample of `states`, and a `horizon` in rows."""
+        if len(columns) > _MOST_STATES:  # Those that the value leans on most.
+            centred = states[:, columns] - states[:, columns].mean(axis=0)
+            slopes = np.abs((values - values.mean()) @ centred) / (np.linalg.norm(centred, axis=0) + 1e-300)
+            columns = [columns[i] for i in np.argsort(-slopes)[:_MOST_STATES]]
+        low, high = np.array([(series.min(), series.max()) for series in (values, *states.T[columns])]).T
+        varies = high - low > 1e-9 * np.abs(high)
+        box = np.array([(low + high) / 2, 2 * varies / np.where(varies, high - low, 1)])
+        memories = np.append(max(_LONGEST * horizon, RUNGS) ** np.linspace(0, 1, RUNGS - 1), np.inf)
+        functions = _functions(frozen(values), frozen(states), np.array(columns, np.int64), box)
+        return cls(memories, np.array(columns, np.int64), box, functions.T @ functions / len(values))
+
+    def blank(self, blocks: int) -> Floats:
+        """[block, function f, term, memory] for Σ z(f) · term. The terms are each function's fall, and then δ."""
+        return np.zeros((blocks, len(self.gram), len(self.gram) + 1, RUNGS))
+
+    def add(self, out: Floats, legs: Legs, states: Floats, value: Floats, windows: Windows, residual: Floats) -> Joints:
+        size, slots = len(self.gram), len(legs.open) + 1
+        kept, trace, head = np.empty((slots, RUNGS)), np.empty((slots, size, RUNGS)), np.empty((slots, size + 1, RUNGS))
+        functions = _functions(frozen(value), states, self.columns, self.box)
+        steps = windows.span, windows.mass, windows.discount, windows.onward, residual
+        _add(functions, *steps, retention(self.memories), legs.edges, legs.blocks, legs.slots, out, kept, trace, head)
+        return legs.joints(kept, trace, head)
+
+    def testimony(self, sums: Floats, joints: Joints) -> "Testimony":
+        """From what `add` left and returned."""
+        _add_products(sums, joints.blocks, joints.incoming(), joints.head)
+        # Orthonormal functions, the constant first, without those that the others nearly span.
+        rest = self.gram[1:, 1:] - np.outer(self.gram[0, 1:], self.gram[0, 1:])
+        variances, directions = np.linalg.eigh(rest)
+        frame = directions[:, variances > 1e-6] / np.sqrt(variances[variances > 1e-6])
+        frame = np.block([[np.ones((1, 1)), -self.gram[:1, 1:] @ frame], [np.zeros((len(frame), 1)), frame]])
+        scale = np.sqrt(max(rest[0, 0], 0.0)) / (self.box[1, 0] or 1.0)
+        return Testimony(self, sums, frame, float(_TOLERANCE * scale + 1e-9 * abs(self.box[0, 0])))
+
+
+@dataclass(frozen=True, eq=False)
+class Testimony:
+    """What the witness found."""
+
+    witness: Witness
+    sums: Floats
+    #: Columns hold orthonormal combinations of the witness's functions.
+    frame: Floats
+    tolerance: float
+
+    @cached_property
+    def _solved(self) -> tuple[Floats, Floats]:
+        """[memory, function, function f]: the map from Σ z(f) δ to a correction; and each memory's correction."""
+        total = self.sums.sum(axis=0).transpose(2, 0, 1)
+        inverses = np.linalg.pinv(self.frame.T @ total[..., :-1] @ self.frame, rcond=1e-10) @ self.frame.T
+        return inverses, np.einsum("rif,rf->ri", inverses, total[..., -1])
+
+    @cached_property
+    def _score(self) -> float:
+        return float(self.disagreements(0).max())
+
+    @property
+    def is_suspect(self) -> bool:
+        return self._score > _SUSPECT
+
+    @property
+    def is_contradicted(self) -> bool:
+        """Whether the realised rewards disagree significantly with the one-step fit."""
+        return self._score > _CONTRADICTED
+
+    def distance(self, rung: int) -> float:
+        """How far the realised returns would move the answer of a memory, as a share of the value's spread."""
+        change = (self._solved[1][-1] - self._solved[1][rung])[1:]
+        shape = (self.witness.gram[1] @ self.frame)[1:] / (self.witness.box[1, 0] or 1.0)
+        return float(np.linalg.norm(change) / (np.linalg.norm(shape + self._solved[1][rung][1:]) + 1e-300))
+
+    def disagreements(self, rung: int, groups: int | None = None) -> Floats:
+        """For each longer memory, how far its answer is from this one's, as a normal score.
+
+        Chance is measured over the blocks of the log, or over that many `groups` of them.
+        """
+        inverses, corrections = self._solved
+        scores = np.append(-self.frame @ corrections[rung], 1.0) @ self.sums
+        if groups is not None and groups < len(scores):
+            scores = np.add.reduceat(scores, np.arange(groups) * len(scores) // groups)
+        moves = inverses[rung:] @ scores.T[rung:]
+        apart, size = moves[1:] - moves[0], len(corrections[0])
+        floor = np.full(size, self.tolerance**2 + 1e-300)
+        floor[0] += _LEVEL_TOLERANCE**2 * moves[0, 0] @ moves[0, 0]
+        covariance, difference = apart @ apart.transpose(0, 2, 1), apart.sum(axis=2)
+        covariance += np.eye(size) * (floor + 1e-12 * np.einsum("rii->r", covariance)[:, None, None])
+        squares = np.einsum("ri,ri->r", difference, np.linalg.solve(covariance, difference[..., None])[..., 0])
+        freedom = max(size - 1, 1)  # Wilson and Hilferty's cube root turns a chi-squared into a normal score.
+        return (np.cbrt(squares / freedom) - 1 + 2 / (9 * freedom)) * np.sqrt(9 * freedom / 2)
+
+
+@kernel
+def _functions(value: Floats, states: Floats, columns: Ints, box: Floats) -> Floats:
+    out = np.empty((len(value), 3 + len(columns)))
+    for k in range(len(value)):
+        v = min(max((value[k] - box[0, 0]) * box[1, 0], -1.0), 1.0)
+        out[k, 0], out[k, 1], out[k, 2] = 1.0, v, v * v
+    for i in range(len(columns)):
+        column, middle, scale = columns[i], box[0, 1 + i], box[1, 1 + i]
+        for k in range(len(value)):
+            out[k, 3 + i] = min(max((states[k, column] - middle) * scale, -1.0), 1.0)
+    return out
+
+
+@kernel
+def _add(
+    functions: Floats,
+    span: Array,
+    mass: Floats,
+    discount: Floats,
+    onward: Floats,
+    residual: Floats,
+    retained: Floats,
+    edges: Ints,
+    blocks: Ints,
+    slots: Ints,
+    out: Floats,
+    kept: Floats,
+    trace: Floats,
+    head: Floats,
+) -> None:
+    """Four rows at a time, so that each sum is loaded and stored once for them all."""
+    size = functions.shape[1]
+    # The decay since the start of the leg is one more trace, which nothing is added to.
+    traces, terms, state = np.zeros((size + 1, 4, RUNGS)), np.zeros((size + 1, 4)), np.zeros((size + 1, RUNGS))
+    for leg in range(len(blocks)):
+        sums, first = out[blocks[leg]], head[slots[leg]]
+        state[:size], state[size], first[:] = 0.0, 1.0, 0.0
+        for start in range(edges[leg], edges[leg + 1], 4):
+            count = min(4, edges[leg + 1] - start)
+            for at in range(count):
+                k = np.uintp(start + at)
+                end, decay = k + np.uintp(span[k]), spread(onward[k])
+                short, long = times(decay, load(retained, 0)), times(decay, load(retained, 4))
+                for i in range(size + 1):
+                    f = functions[k, i] if i < size else 0.0
+                    terms[i, at] = mass[k] * f - discount[k] * functions[end, i] if i < size else residual[k]
+                    one = times_plus(spread(f), spread(1.0), load(state, i * RUNGS))
+                    two = times_plus(spread(f), spread(1.0), load(state, i * RUNGS + 4))
+                    store(traces, (4 * i + at) * RUNGS, one)
+                    store(traces, (4 * i + at) * RUNGS + 4, two)
+                    store(state, i * RUNGS, times(one, short))
+                    store(state, i * RUNGS + 4, times(two, long))
+            for at in range(count, 4):
+                for i in range(size + 1):
+                    terms[i, at] = 0.0
+            for r in range(RUNGS):
+                state[size, r] = state[size, r] if state[size, r] > NEGLIGIBLE else 0.0
+            for i in range(size):
+                _add_tile(traces, 4 * i * RUNGS, terms, size + 1, sums, i * (size + 1) * RUNGS)
+            if state[size, RUNGS - 1] > 0.0 or traces[size, 0, RUNGS - 1] > 0.0:
+                _add_tile(traces, 4 * size * RUNGS, terms, size + 1, first, 0)
+        trace[slots[leg]], kept[slots[leg]] = state[:size], state[size]
+
+
+@inlined
+def _add_tile(traces: Floats, source: int, terms: Floats, count: int, out: Floats, target: int) -> None:
+    for half in (0, 4):
+        a, b = load(traces, source + half), load(traces, source + RUNGS + half)
+        c, d = load(traces, source + 2 * RUNGS + half), load(traces, source + 3 * RUNGS + half)
+        for j in range(count):
+            at = target + j * RUNGS + half
+            total = times_plus(spread(terms[j, 1]), b, times_plus(spread(terms[j, 0]), a, load(out, at)))
+            store(out, at, times_plus(spread(terms[j, 3]), d, times_plus(spread(terms[j, 2]), c, total)))
+
+
+@kernel
+def _add_products(sums: Floats, blocks: Ints, incoming: Floats, head: Floats) -> None:
+    for leg in range(len(blocks)):
+        for i in range(incoming.shape[1]):
+            for j in range(head.shape[1]):
+                for r in range(RUNGS):
+                    sums[blocks[leg], i, j, r] += incoming[leg, i, r] * head[leg, j, r]
