@@ -3,7 +3,8 @@
 import functools
 import inspect
 import math
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -42,19 +43,27 @@ class Log:
     """The arguments of `driftwise.read`."""
 
     file: Annotated[str, Argument(help="A CSV, Parquet or xlsx file, or a quoted glob.", metavar="FILE")]
-    time: Annotated[str, _reading("The time column.")]
+    time: Annotated[list[str], _reading("The time column. Repeat for a date column and a time-of-day column.")]
     state: Annotated[list[str], _reading("A state column or formula. Repeat for more.")]
-    reward: Annotated[str, _reading("The reward column or formula.")]
-    time_unit: Annotated[str | None, _reading("second, minute, hour, day, week or year. Dates need it.")] = None
-    reward_kind: Annotated[str, _reading("rate (per unit time; the default) or amount (until the next row).")] = "rate"
+    reward: Annotated[str | None, _reading("The reward column or formula.")] = None
+    lump: Annotated[str | None, _reading("A column or formula for what is paid at the row's own instant.")] = None
+    time_unit: Annotated[str | None, _reading("From nanosecond to year, such as hour. Dates need it.")] = None
+    reward_kind: Annotated[
+        str, _reading("rate (per unit time; the default), held, sampled, or amount (until the next row).")
+    ] = "rate"
     action: Annotated[list[str] | None, _reading("An action column. Repeat for more.")] = None
     episode: Annotated[str | None, _reading("The column of episode labels.")] = None
-    terminal: Annotated[str | None, _reading("The column that is true where an episode ends for good.")] = None
-    time_format: Annotated[str | None, _reading("A strftime pattern, or epoch-s, epoch-ms, epoch-us, epoch-ns.")] = None
+    terminal: Annotated[str | None, _reading("A column or formula that is true where an episode ends for good.")] = None
+    end: Annotated[str | None, _reading("When observation stopped: a column, a formula, or one time for all.")] = None
+    gap: Annotated[float | None, _reading("A longer step is a break in the recording; inf for none.")] = None
+    time_format: Annotated[
+        str | None, _reading("A strftime pattern; epoch-s, epoch-ms, epoch-us or epoch-ns; spreadsheet or number.")
+    ] = None
     time_zone: Annotated[str | None, _reading("The zone of local times, such as Europe/Berlin.")] = None
     decimal: Annotated[str | None, _reading("The decimal mark, where the file leaves it open.")] = None
     sheet: Annotated[str | None, _reading("The sheet of a workbook.")] = None
     encoding: Annotated[str | None, _reading("The encoding, if not Unicode or Western European.")] = None
+    header: Annotated[bool, _reading("Without one, the columns are column_1, column_2 and so on.")] = True
 
     def read(self) -> "driftwise.Trajectories":
         settings = asdict(self)
@@ -77,10 +86,28 @@ class Log:
         return self.read()
 
     def protect(self, *outputs: Path | None) -> None:
-        """Refuse to write over the log, or to write two results to one file."""
-        paths = [path.expanduser().resolve() for path in (Path(self.file), *outputs) if path is not None]
-        if len(set(paths)) < len(paths):
-            raise ValueError("the log and each output must be different files")
+        """Refuse to write over a file of the log, under any of its names, or to write two results to one file."""
+        from driftwise.data.sources import find_files
+
+        paths = [path.expanduser() for path in outputs if path is not None]
+        taken = {_identity(path): path for path in find_files(self.file)} if paths else {}
+        for path in paths:
+            if _identity(path) in taken:
+                raise ValueError(
+                    f"the log and each output must be different files, but writing {path} would replace "
+                    f"{taken[_identity(path)]}. Choose another name"
+                )
+            taken[_identity(path)] = path
+
+
+def _identity(path: Path) -> Hashable:
+    """The same for all the names of one file: links, and other letter cases where the system ignores case."""
+    path = Path(os.path.realpath(path))
+    with suppress(OSError):
+        status = path.stat()
+        if status.st_ino:  # Some network drives number no files.
+            return status.st_dev, status.st_ino
+    return path
 
 
 def reads_log(command: Callable[..., None]) -> Callable[..., None]:

@@ -5,8 +5,15 @@ from typing import Any
 import numpy as np
 
 from driftwise.data.checks import real_array
-from driftwise.data.units import SECONDS, unit_for_dates
+from driftwise.data.units import SECONDS, unit_for_dates, unit_name
 from driftwise.maths.arrays import Array, Flags, Floats
+
+#: A spreadsheet's numbers for the days from 1954 to 2064.
+DATE_NUMBERS = (20_000, 60_000)
+
+
+def like_date_numbers(times: Array, span: tuple[int, int] = DATE_NUMBERS) -> bool:
+    return bool(len(times) and span[0] <= np.fmin.reduce(times) and np.fmax.reduce(times) <= span[1])
 
 
 def numeric_times(times: Any, ends: Any, unit: str | None) -> tuple[Array, Floats | None]:
@@ -19,6 +26,13 @@ def numeric_times(times: Any, ends: Any, unit: str | None) -> tuple[Array, Float
         return np.empty(0) if origin is None else _in_unit(values - origin, unit_for_dates(unit))
 
     times = column(elapsed(stamps) if dated else real_array(times, "times"), "times", None)
+    # Arrays have no name to go by, and such numbers are common as seconds or hours, so only longer units are doubted.
+    if not dated and unit is not None and SECONDS[unit_name(unit)] > SECONDS["day"] and like_date_numbers(times):
+        raise ValueError(
+            f"times holds numbers such as {np.nanmin(times):g}, which look like a spreadsheet's date numbers. Those "
+            f"count days, and would be taken as {unit_name(unit)}s. If they are dates, give time_unit='day' or convert "
+            "them to datetime64; if not, subtract the earliest"
+        )
     if ends is None:
         return times, None
     last = _stamps(ends)

@@ -1,10 +1,11 @@
 """Putting rows in order: by episode, then by time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from driftwise.data.repeats import overlap, repeated_rows
 from driftwise.maths.arrays import Array, Flags, Ints
 
 #: Rows are checked this many at a time, so that a log in order costs no memory per row.
@@ -52,12 +53,17 @@ def episodes_if_in_order(times: Array, labels: Array | None) -> tuple[Ints, Ints
 
 
 def arrange(
-    times: Array, episodes: Array | None, terminal: Flags | None, placed: Flags, place: Callable[[int], str]
+    times: Array,
+    episodes: Array | None,
+    terminal: Flags | None,
+    placed: Flags,
+    cells: Sequence[Array],
+    place: Callable[[int], str],
 ) -> tuple[Ints | slice, Ints]:
     """The order of the rows, and the first row of each episode in that order.
 
-    Rows that are not `placed` lack a time or an episode. They stay beside their neighbour in the input,
-    so that a break in the recording falls where they were.
+    Rows that are not `placed` lack a time or an episode. They stay beside their neighbour in the input, so that a
+    break in the recording falls where they were. Where exports overlap, going by `cells`, the copies are left out.
     """
     if not placed.any():
         return slice(None), np.zeros(1, np.int64)
@@ -80,18 +86,46 @@ def arrange(
     order = np.argsort(number, kind="stable")
     grouped, moments = number[order], times[order]
     same = grouped[1:] == grouped[:-1]
+    starts = np.append(0, np.flatnonzero(~same) + 1)
     backward = np.count_nonzero(same & (moments[1:] < moments[:-1]))
+    newest_first = bool(backward and backward > np.count_nonzero(same & (moments[1:] > moments[:-1])))
     if backward:
-        newest_first = backward > np.count_nonzero(same & (moments[1:] > moments[:-1]))
         rows = np.arange(len(times))[:: -1 if newest_first else 1]  # Then tied rows are newest first too.
         order = rows[np.lexsort((times[rows], number[rows]))]
+        moments = times[order]
+    copies = overlap(times, number, order, repeated_rows(moments, starts, order, cells), newest_first)
+    if copies is not None:
+        rest = np.flatnonzero(~copies)
+        labels, flags = (None if values is None else values[rest] for values in (episodes, terminal))
+        inner, starts = arrange(times[rest], labels, flags, placed[rest], (), lambda row: place(int(rest[row])))
+        return rest[inner], starts
+    if backward:
         _refuse_overlaps(times, number, rows, order, place, named=episodes is not None)
-    return order, np.append(0, np.flatnonzero(~same) + 1)
+    return order, starts
 
 
-def breaking(kept: Flags, terminal: Flags | None, held: bool) -> Flags:
-    """The dropped rows that break a recording. Across one, an amount or a `held` action is unknown; so is an end."""
-    return ~kept & (True if held else False if terminal is None else terminal)
+def within(order: Ints | slice, rows: Ints) -> Ints:
+    """Where some rows of a rearranged log were before."""
+    return rows if isinstance(order, slice) else order[rows]
+
+
+def deaths_last(times: Array, terminal: Flags, starts: Ints, lasts: Ints) -> Ints | None:
+    """A new order for sorted rows, if a terminal row comes before a live one at its episode's last instant.
+
+    Nothing follows that could be a new life, so the live row came first. `lasts` are the episodes' last rows.
+    """
+    deaths = np.flatnonzero(terminal[:-1] & ~terminal[1:] & (times[:-1] == times[1:]))
+    if not len(deaths):
+        return None
+    episode = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(times)))
+    final = np.full(len(starts), -1)
+    final[episode[lasts]] = lasts
+    final = final[episode]
+    rows = np.flatnonzero((np.arange(len(times)) <= final) & (times == times[final]))
+    moved = rows[np.lexsort((terminal[rows], episode[rows]))]
+    order = np.arange(len(times))
+    order[rows] = moved
+    return order if (moved != rows).any() else None
 
 
 def _refuse_overlaps(

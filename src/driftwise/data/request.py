@@ -1,26 +1,51 @@
 """What a user asked `read` or `scan` for."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import dataclass, field
+from typing import Any
 
-from driftwise.data.records import reward_kind_of
+import numpy as np
+
+from driftwise.data.records import checked_gap, reward_kind_of
 from driftwise.data.units import unit_name
 
-Item = TypeVar("Item")
+_MONTHS = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+]
+#: The letters that a date or a number may have.
+_TIME_LETTERS = re.compile(
+    r"(?i)(?<=\d)([te](?=[-+]?\d)|[- ]?q(?=\d)|(z|st|nd|rd|th| ?[ap]m| ?utc| ?gmt)\b)"
+    rf"|\b({'|'.join([*_MONTHS, *(month[:3] for month in _MONTHS)])})\b"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
     """The arguments of `read`, less the source."""
 
-    time: str
+    #: Given a date column and a time-of-day column, this becomes the first, and `time_of_day` the second.
+    time: Any
     state: str | Sequence[str]
-    reward: str
+    reward: str | None = None
+    lump: str | None = None
+    end: Any = None
     action: str | Sequence[str] | None = None
     episode: str | None = None
     terminal: str | None = None
     reward_kind: str = "rate"
+    gap: float | None = None
     time_unit: str | None = None
     time_format: str | None = None
     time_zone: str | None = None
@@ -28,38 +53,60 @@ class Request:
     sheet: str | None = None
     encoding: str | None = None
     header: bool = True
+    time_of_day: str | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         if not self.states:
             raise ValueError("state must name at least one column")
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"decimal must be '.' or ','; got {self.decimal!r}")
-        reward_kind_of(self.reward_kind, rewards=True, lumps=False)
-        object.__setattr__(self, "time", str(self.time))
-        object.__setattr__(self, "time_unit", None if self.time_unit is None else unit_name(self.time_unit))
+        times = listed(self.time)
+        if len(times) not in (1, 2):
+            raise ValueError(f"time must name one column, or a date column and a time-of-day column; got {self.time!r}")
+        if not isinstance(self.end, str) and np.ndim(self.end):
+            raise ValueError("end must be a column, a formula, or one time for all. Put many ends in a column")
+        kind = reward_kind_of(self.reward_kind, rewards=self.reward is not None, lumps=self.lump is not None)
+        unit = None if self.time_unit is None else unit_name(self.time_unit)
+        settled = {"time": times[0], "time_of_day": times[1] if times[1:] else None, "time_unit": unit}
+        for name, value in (settled | {"reward_kind": kind, "gap": checked_gap(self.gap)}).items():
+            object.__setattr__(self, name, value)
 
     @property
     def states(self) -> list[str]:
         return listed(self.state)
 
     @property
-    def formulas(self) -> list[str]:
-        """The reward, then the states, then the actions."""
-        return [str(self.reward), *self.states, *listed(self.action)]
+    def end_formula(self) -> str | None:
+        """`end`, unless it is one time for all. As a formula, 2024-12-31 would be 1981."""
+        if not isinstance(self.end, str) or re.fullmatch(
+            r"[\s:./,+-]*\d[\d\s:./,+-]*", _TIME_LETTERS.sub("", self.end)
+        ):
+            return None
+        return self.end
 
-    def grouped(self, items: Sequence[Item]) -> dict[str, Sequence[Item]]:
-        """One item for each of `formulas`, sorted into "rewards", "states" and, if there are any, "actions"."""
-        end = 1 + len(self.states)
-        groups = {"rewards": items[:1], "states": items[1:end], "actions": items[end:]}
-        return {name: group for name, group in groups.items() if group}
+    @property
+    def formulas(self) -> list[str]:
+        """Everything that may be a formula."""
+        named = (self.reward, self.lump, self.state, self.action, self.terminal, self.end_formula)
+        return [text for texts in named for text in listed(texts)]
 
     @property
     def wanted(self) -> list[str]:
         """Everything that names columns."""
-        return [self.time, *self.formulas, *listed(self.episode), *listed(self.terminal)]
+        return [self.time, *listed(self.time_of_day), *self.formulas, *listed(self.episode)]
+
+    @property
+    def infers_end(self) -> bool:
+        """Whether this is a log of lumps alone, whose episodes may show when observation stopped."""
+        return self.reward_kind == "lump" and self.end is None and self.episode is not None
+
+    @property
+    def pays(self) -> bool:
+        """Whether a row that is counted twice is paid twice."""
+        return self.lump is not None or self.reward_kind == "amount"
 
 
 def listed(names: str | Sequence[str] | None) -> list[str]:
     if names is None:
         return []
-    return [str(names)] if isinstance(names, str | int) else [str(name) for name in names]
+    return [str(names)] if isinstance(names, str | int | float) else [str(name) for name in names]

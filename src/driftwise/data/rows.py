@@ -3,8 +3,8 @@
 `read` does this once for everything, and `scan` for each part of its files.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +12,16 @@ import polars as pl
 
 from driftwise.data.clock import Clock, zoned
 from driftwise.data.columns import Cells
-from driftwise.data.formula import Formula
+from driftwise.data.follow_up import Flag, endings_at, meaning_of_flag, outer_rows, tally
+from driftwise.data.formula import Values
 from driftwise.data.history import History, Past
 from driftwise.data.labels import episode_ranks
-from driftwise.data.ordering import arrange, breaking
-from driftwise.data.records import Columns
+from driftwise.data.ordering import arrange, deaths_last, within
+from driftwise.data.quantities import Computation, Quantities
+from driftwise.data.repeats import paid_again, repeated_rows
 from driftwise.data.request import Request
+from driftwise.data.runs import Runs, into_runs
+from driftwise.data.stamps import end_times, lengths, one_end
 from driftwise.maths.arrays import Array, Flags, Floats, Ints
 
 
@@ -31,126 +35,152 @@ class Ordered:
     #: The first row of each episode.
     starts: Ints
     times: Array
+    #: None also where the flag depends on other rows, and so on this order.
     terminal: Flags | None
     #: Whether a row has a time and, if there are labels, an episode.
     placed: Flags
 
     def sources(self, rows: Ints) -> Ints:
         """Where some of the sorted rows are in the table."""
-        return rows if isinstance(self.order, slice) else self.order[rows]
+        return within(self.order, rows)
+
+    @property
+    def copies(self) -> int:
+        """How many rows were left out because exports overlap."""
+        return len(self.stamps) - len(self.times)
+
+
+class Carry(NamedTuple):
+    """What the formulas remember of an episode. The terminal flag comes first, as it decides the others' lives."""
+
+    terminal: Past | None = None
+    others: Past | None = None
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What some cells need from the rest of the log. Episodes are numbered as they come in these cells."""
+
+    #: None if these cells are the whole log, and so decide it.
+    meaning: Flag | None = None
+    inferred_end: float | None = None
+    #: The episodes that reach beyond these cells, with what came before each.
+    carries: Mapping[int, Carry] = field(default_factory=dict)
+    #: Those that have later rows elsewhere; and for a meter, the inputs of the next one.
+    unfinished: tuple[int, ...] = ()
+    beyond: Mapping[int, Floats] = field(default_factory=dict)
 
 
 class Rows(NamedTuple):
-    """The rows that are kept."""
-
-    columns: Columns
-    #: The first row of each episode, some of which may be empty, and of each unbroken run.
-    starts: Ints
-    run_starts: Ints
-    #: For each episode: whether the recording breaks before its first kept row, and after its last.
-    opens: Flags
-    closes: Flags
+    runs: Runs
+    #: Where the kept rows are in the table.
+    sources: Ints | slice
     dropped: int
-    #: What `lag` and `ewma` would need to go on, for each episode that it was asked for.
-    pasts: dict[int, Past]
+    #: The rows of the table that repeat an earlier one and are paid again, in order.
+    repeats: Ints
+    #: For each episode, what tells the meaning of the terminal flag; and what the formulas would need to go on.
+    tallies: np.ndarray | None
+    carries: dict[int, Carry]
 
 
 def in_order(cells: Cells, request: Request, clock: Clock | None = None) -> Ordered:
     """`clock` is that of the whole log, if these cells are only a part of it."""
-    frame = cells.frame
+    frame, flag = cells.frame, Quantities.of(request, cells.names).terminal
     episodes = None if request.episode is None else episode_ranks(frame["episode"])
-    terminal = None if request.terminal is None else frame["terminal"].to_numpy()
     stamps = zoned(frame["time"], request.time_zone, episodes, cells.place)
     clock = clock or Clock.of(stamps)
     times = clock.times(stamps, request.time_unit)
     placed = (times == times) if stamps.has_nulls() else np.ones(len(times), bool)
     placed = placed if episodes is None else placed & (episodes == episodes)
-    order, starts = arrange(times, episodes, terminal, placed, cells.place)
+    terminal = frame["terminal"].to_numpy() if "terminal" in frame else None
+    if flag is not None and terminal is None and not flag.spans_rows:
+        history = History(times, _calendar(cells, request, stamps, clock) if flag.uses_calendar else None)
+        terminal = Computation(cells.values(), history, cells.place).flags(flag)
+    order, starts = arrange(times, episodes, terminal, placed, cells.compared(), cells.place)
     return Ordered(
         stamps, clock, order, starts, times[order], None if terminal is None else terminal[order], placed[order]
     )
 
 
-def cleaned(cells: Cells, request: Request, ordered: Ordered, pasts: Mapping[int, Past | None] | None = None) -> Rows:
-    """`pasts` names the episodes that reach beyond these cells, with what came before each, if anything did."""
-    n, terminal = len(ordered.times), ordered.terminal
-    values = {i: cells.frame[str(i)].to_numpy()[ordered.order] for i in range(len(cells.names))}
-    usable = ordered.placed if terminal is None else ordered.placed & ~terminal
-    for column in values.values():
-        usable = usable if np.isfinite(column).all() else usable & (column == column)
-    results, later = _computed(cells, request, ordered, values, usable, pasts or {})
+def cleaned(cells: Cells, request: Request, ordered: Ordered, around: Surroundings) -> Rows:
+    formulas, starts, placed = Quantities.of(request, cells.names), ordered.starts, ordered.placed
+    calendar = _calendar(cells, request, ordered.stamps, ordered.clock) if formulas.uses_calendar else None
+    episodes, _, lasts = outer_rows(starts, len(placed), placed)
+    lasts = lasts[~np.isin(episodes, around.unfinished)]
 
-    kept = usable
-    for result in results:
-        kept = kept if np.isfinite(result).all() else kept & (result == result)
-    kept = kept if terminal is None else kept | (terminal & ordered.placed)
-    arrays = {name: stacked(group) for name, group in request.grouped(results).items()}
-    columns = Columns(ordered.times, arrays["states"], results[0], arrays.get("actions"), terminal)
-    if kept.all():
-        never = np.zeros(len(ordered.starts), bool)
-        return Rows(columns, ordered.starts, ordered.starts, never, never, cells.skipped, later)
-    rows, held = np.flatnonzero(kept), request.reward_kind == "amount" or "actions" in arrays
-    breaks, starts = np.flatnonzero(breaking(kept, terminal, held)), rows.searchsorted(ordered.starts)
-    episode, follower = ordered.starts.searchsorted(breaks, "right") - 1, rows.searchsorted(breaks)
-    opens, closes = np.zeros((2, len(starts)), bool)
-    opens[episode[follower == starts[episode]]] = True
-    closes[episode[follower == np.append(starts[1:], len(rows))[episode]]] = True
-    run_starts = np.union1d(starts, follower)
+    def place(row: int) -> str:
+        return cells.place(int(ordered.sources(np.array(row))))
+
+    def history(pasts: Mapping[int, Past | None], over: Flags | None, complete: Flags) -> History:
+        cycle = None if calendar is None else calendar[ordered.order]
+        rows = {"terminal": over, "placed": placed, "complete": complete}
+        return History(ordered.times, cycle, starts=starts, lasts=lasts, pasts=pasts, **rows)
+
+    values, terminal, flag_pasts = formulas.filled(cells.values(ordered.order)), ordered.terminal, {}
+    if formulas.terminal is not None and terminal is None:
+        past = history({i: carry.terminal for i, carry in around.carries.items()}, None, placed)
+        terminal, flag_pasts = Computation(values, past, place).flags(formulas.terminal), past.pasts()
+    ends = _ends(cells, request, formulas, ordered, around)
+    tallies = None if terminal is None else tally(ordered.times, starts, placed, terminal, ends)
+    meaning = around.meaning or (Flag.TERMINAL if tallies is None else meaning_of_flag(tallies))
+    over = terminal if meaning is Flag.TERMINAL else None
+    if over is not None and (moved := deaths_last(ordered.times, over, starts, lasts)) is not None:
+        ordered = replace(ordered, order=ordered.sources(moved))
+        values, ends = {key: column[moved] for key, column in values.items()}, None if ends is None else ends[moved]
+        terminal = over = over[moved]
+    endings = None if ends is None else endings_at(lasts, ordered.times, ends, terminal, meaning, place)
+
+    kept = formulas.complete(values, placed if over is None else placed & ~over)
+    past = history({i: carry.others for i, carry in around.carries.items()}, over, kept)
+    columns = Computation(values, past, place).columns(formulas, placed, kept, over, around.beyond)
+    if formulas.spans_rows:  # Only these leave a complete row without a value.
+        kept = kept & ~np.isnan(columns.rewards) & ~np.isnan(columns.states).any(axis=1)
+    kept = kept if over is None else kept | (over & placed)
+    runs = into_runs(columns._replace(terminal=terminal), starts, kept, request.reward_kind, meaning, endings)
+
+    twice = starts[:0]
+    if request.pays:
+        repeats = repeated_rows(ordered.times, starts, ordered.order, cells.compared())
+        twice = np.sort(ordered.sources(paid_again(repeats, columns, kept, request.reward_kind)))
     return Rows(
-        columns.take(rows),
-        starts,
-        run_starts[run_starts < len(rows)],
-        opens,
-        closes,
-        cells.skipped + n - len(rows),
-        later,
+        runs,
+        runs.rows if isinstance(ordered.order, slice) else ordered.order[runs.rows],
+        cells.skipped + len(cells.frame) - len(runs.columns.times),
+        twice,
+        tallies,
+        {i: Carry(flag_pasts.get(i), others) for i, others in past.pasts().items()},
     )
 
 
-def clock_doubts(request: Request, stamps: pl.Series) -> list[str]:
-    """A warning if the times look like a spreadsheet's date numbers, which are days, but are taken in another unit."""
-    dated = stamps.dtype.is_numeric() and "dat" in request.time.lower() and request.time_unit not in (None, "day")
-    return [
-        f"Column {request.time!r} holds plain numbers, taken as {request.time_unit}s. "
-        "A spreadsheet's date numbers count days."
-    ] * (dated and stamps.is_between(1e4, 8e4).all())
+def _calendar(cells: Cells, request: Request, stamps: pl.Series, clock: Clock) -> Array:
+    return clock.calendar(stamps, request.time_unit)
 
 
-def stacked(columns: Sequence[Floats]) -> Floats:
-    return columns[0][:, None] if len(columns) == 1 else np.column_stack(columns)
+def _ends(
+    cells: Cells, request: Request, formulas: Quantities, ordered: Ordered, around: Surroundings
+) -> Floats | None:
+    """Each sorted row's end, on the log's clock."""
 
+    def on_clock(stamps: pl.Series) -> Floats:
+        return end_times(stamps, ordered.stamps, ordered.clock, request)
 
-def _computed(
-    cells: Cells,
-    request: Request,
-    ordered: Ordered,
-    values: dict[int, Floats],
-    usable: Flags,
-    pasts: Mapping[int, Past | None],
-) -> tuple[list[Floats], dict[int, Past]]:
-    """Each formula over the usable rows, and NaN elsewhere; and the pasts with which the episodes end."""
-    formulas = [Formula.bind(text, cells.names) for text in request.formulas]
-    cycles = any(formula.uses_calendar for formula in formulas)
-    rows = slice(None) if usable.all() else usable
-    inputs = {i: column[rows] for i, column in values.items()}
-    calendar = ordered.clock.calendar(ordered.stamps, request.time_unit)[ordered.order] if cycles else None
-    history = History(ordered.times[rows], None if calendar is None else calendar[rows])
-    if any(formula.looks_back for formula in formulas):
-        inputs = history.resume(inputs, usable, ordered.starts, ordered.terminal, pasts)
-    results = []
-    for formula in formulas:
-        result = history.own(formula(inputs, history))
-        if not np.isfinite(result).all():
-            undefined = np.flatnonzero(~np.isfinite(result) & ~history.warming_up())
-            if len(undefined):
-                row = ordered.sources(np.flatnonzero(usable)[undefined[:1]])[0]
-                raise ValueError(
-                    f"the formula {formula.text!r} is {result[undefined[0]]} at {cells.place(int(row))}. "
-                    "Guard it, as in log(max(x, 0.01)), or remove the row"
-                )
-        history.warm_up = 0
-        if rows is usable:
-            result, known = np.full(len(usable), np.nan), result
-            result[usable] = known
-        results.append(np.ascontiguousarray(result))
-    return results, history.pasts(inputs)
+    if formulas.end is None:
+        end = around.inferred_end if request.end is None else on_clock(one_end(request))
+        return None if end is None else np.broadcast_to(end, ordered.times.shape)
+    values: Values = cells.values(inputs=[key for key in formulas.end.inputs if not isinstance(key, int)])
+    anchored, dated = False, isinstance(ordered.stamps.dtype, pl.Datetime)
+    for key in [key for key in formulas.end.inputs if isinstance(key, int)]:
+        stamps = cells.frame.get_column(f"end {key}", default=ordered.stamps)  # The time column has none of its own.
+        if formulas.end.bare is None and stamps.dtype == pl.Duration and dated:
+            column = lengths(stamps, request)
+        elif formulas.end.bare is not None or stamps is ordered.stamps or stamps.dtype.is_temporal():
+            column, anchored = on_clock(stamps), True
+        else:
+            column = stamps.cast(pl.Float64).to_numpy()
+        values = {**values, key: column}
+    ends = formulas.end(values, History(np.broadcast_to(0.0, len(ordered.stamps))))
+    for row in np.flatnonzero(np.isinf(ends))[:1]:
+        raise ValueError(
+            f"end is infinite at {cells.place(int(row))}. Correct it, or leave it empty if it is not known"
+        )
+    return (ends if anchored or np.isnan(ends).all() else on_clock(pl.Series(ends, nan_to_null=True)))[ordered.order]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftwise.data.endings import Endings, Flag, record_endings
+from driftwise.data.follow_up import Endings, Flag, record_endings
 from driftwise.data.records import Columns
 from driftwise.maths.arrays import Flags, Ints
 

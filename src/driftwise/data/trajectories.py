@@ -7,9 +7,11 @@ import numpy as np
 
 from driftwise.data import inputs
 from driftwise.data.checks import column_names, default_names, real_array
-from driftwise.data.endings import Flag, endings_at, inferred_end, meaning_of_flag, outer_rows, tally
-from driftwise.data.ordering import arrange, episodes_if_in_order, is_absent
+from driftwise.data.doubts import warn
+from driftwise.data.follow_up import Flag, endings_at, inferred_end, meaning_of_flag, outer_rows, tally
+from driftwise.data.ordering import arrange, deaths_last, episodes_if_in_order, is_absent, within
 from driftwise.data.records import Columns, checked_gap, require_rows, reward_kind_of
+from driftwise.data.repeats import paid_again, repeat_doubt, repeated_rows
 from driftwise.data.runs import into_runs
 from driftwise.data.units import unit_name
 from driftwise.maths.arrays import Array, Flags, Floats, Ints
@@ -145,26 +147,31 @@ class Trajectories:
 
     def _keep(self, given: Columns, labels: Array | None, ends: Floats | None) -> None:
         """Sort the rows, drop the incomplete ones, and find the runs and their endings."""
+        cells = _cells(given)
         order: Ints | slice = slice(None)
         placed, found = None, episodes_if_in_order(given.times, labels)
         if found is None:
             inputs.refuse_infinity(np.isinf(given.times), "times", 0)
             placed = ~np.isnan(given.times) & (True if labels is None else ~is_absent(labels))
-            order, starts = arrange(given.times, labels, given.terminal, placed, lambda row: f"data row {row + 1}")
+            order, starts = arrange(given.times, labels, given.terminal, placed, cells, lambda r: f"data row {r + 1}")
             found, placed = (starts, np.arange(len(starts))), placed[order]
         (starts, ranks), times = found, given.times[order]
-        terminal = None if given.terminal is None else given.terminal[order]
-        ends = None if ends is None else ends[order]
-        meaning = Flag.TERMINAL if terminal is None else meaning_of_flag(tally(times, starts, placed, terminal, ends))
+        _, firsts, lasts = outer_rows(starts, len(times), placed)
+        meaning = Flag.TERMINAL
+        if given.terminal is not None:
+            flags = given.terminal[order]
+            meaning = meaning_of_flag(tally(times, starts, placed, flags, None if ends is None else ends[order]))
+            moved = deaths_last(times, flags, starts, lasts) if meaning is Flag.TERMINAL else None
+            order = order if moved is None else within(order, moved)
 
         def place(row: int) -> str:
-            return f"row {row if isinstance(order, slice) else order[row]}"
+            return f"row {within(order, np.array(row))}"
 
-        _, firsts, lasts = outer_rows(starts, len(times), placed)
-        self.end_kind = None if ends is None else "given"
+        ends, self.end_kind = (None, None) if ends is None else (ends[order], "given")
         if ends is None and self.reward_kind == "lump" and labels is not None:
             end = inferred_end(times[firsts], times[lasts])
-            self.end_kind, ends = (None, None) if end is None else ("inferred", np.broadcast_to(end, times.shape))
+            ends, self.end_kind = (None, None) if end is None else (np.broadcast_to(end, times.shape), "inferred")
+        terminal = None if given.terminal is None else given.terminal[order]
         endings = None if ends is None else endings_at(lasts, times, ends, terminal, meaning, place)
 
         over = given.terminal if meaning is Flag.TERMINAL else None
@@ -172,7 +179,13 @@ class Trajectories:
             given = given._replace(rewards=inputs.payments(given.rewards, "rewards", over))
         kept = _complete(given, over)
         kept = placed if kept is None else kept[order] & (True if placed is None else placed)
-        runs = into_runs(given.take(order), starts, kept, self.reward_kind, meaning, endings)
+        columns = given.take(order)
+        runs = into_runs(columns, starts, kept, self.reward_kind, meaning, endings)
+        if given.lumps is not None or self.reward_kind == "amount":
+            repeats = repeated_rows(times, starts, order, cells)
+            twice = np.sort(within(order, paid_again(repeats, columns, kept, self.reward_kind)))
+            for row in twice[:1]:
+                warn(repeat_doubt(len(twice), f"row {row}"), depth=2)
         vars(self).update(runs.columns._asdict())
         rows = runs.rows if isinstance(order, slice) else order[runs.rows]
         self.sources = None if isinstance(rows, slice) else rows
@@ -182,6 +195,12 @@ class Trajectories:
             runs.run_starts,
             _positions(runs.run_starts, runs.starts, ranks, len(self)),
         )
+
+
+def _cells(given: Columns) -> list[Array]:
+    """Each column by which two rows at one instant may differ."""
+    arrays = (given.states, given.rewards, given.actions, given.terminal, given.lumps)
+    return [column for array in arrays if array is not None for column in (array.T if array.ndim == 2 else [array])]
 
 
 def _complete(columns: Columns, terminal: Flags | None) -> Flags | None:

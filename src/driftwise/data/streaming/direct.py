@@ -7,14 +7,15 @@ import polars as pl
 
 from driftwise.data.checks import find_column
 from driftwise.data.chunks import ROWS_AFTER, ROWS_BEFORE, Chunk
-from driftwise.data.clock import Clock, parse_stamps
-from driftwise.data.formula import Formula
+from driftwise.data.clock import Clock
+from driftwise.data.formula import Values
 from driftwise.data.history import History
 from driftwise.data.passes import Plan
+from driftwise.data.quantities import Quantities, stacked
 from driftwise.data.records import Columns
 from driftwise.data.request import Request
-from driftwise.data.rows import stacked
 from driftwise.data.sources import reporting_unreadable
+from driftwise.data.stamps import stamps_of
 from driftwise.data.streaming.pieces import Piece
 from driftwise.data.trajectories import Trajectories
 from driftwise.maths.arrays import Array
@@ -51,8 +52,10 @@ def windows(
 def _loaded(piece: Piece, request: Request, clock: Clock, only: str | None) -> Callable[[int, int], Columns]:
     """A function that gives a range of the piece's rows. With `only`, the other arrays are blank."""
     table = piece.table(None)
-    formulas = [Formula.bind(text, table.header) for text in request.formulas]
-    fields = {name: group for name, group in request.grouped(formulas).items() if only in (None, name)}
+    formulas = Quantities.of(request, table.header)
+    assert formulas.reward is not None
+    fields = {"rewards": [formulas.reward], "states": formulas.states, "actions": formulas.actions}
+    fields = {name: group for name, group in fields.items() if group and only in (None, name)}
     time = find_column(request.time, table.header)
     used = {column for group in fields.values() for formula in group for column in formula.columns}
     wanted = sorted(used | {time} if only is None else used)
@@ -60,12 +63,12 @@ def _loaded(piece: Piece, request: Request, clock: Clock, only: str | None) -> C
         cells = dict(zip(wanted, table.load(wanted, (), None), strict=True))
 
     def rows(low: int, high: int) -> Columns:
-        values = {column: cells[column].slice(low, high - low).cast(pl.Float64).to_numpy() for column in used}
+        values: Values = {column: cells[column].slice(low, high - low).cast(pl.Float64).to_numpy() for column in used}
         times: Array = np.broadcast_to(0.0, high - low)
         if only is None:
             stamps = cells[time].slice(low, high - low)
             if not stamps.dtype.is_float() or request.time_format is not None:
-                stamps = parse_stamps(
+                stamps = stamps_of(
                     stamps, request.time, table.place, request.time_format, stamps.cast(pl.Float64).to_numpy
                 )
             times = clock.times(stamps, request.time_unit)

@@ -2,23 +2,27 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from itertools import chain
 
 import numpy as np
 
-from driftwise.data.chunks import ROWS_AFTER, ROWS_BEFORE
-from driftwise.data.history import Past
+from driftwise.data.columns import spelling_doubts
+from driftwise.data.follow_up import Flag
+from driftwise.data.quantities import Quantities
 from driftwise.data.records import Columns
+from driftwise.data.repeats import repeat_doubt
 from driftwise.data.request import Request
-from driftwise.data.streaming.parts import Part, Reader
+from driftwise.data.rows import Surroundings
+from driftwise.data.streaming.ledger import Ledger
+from driftwise.data.streaming.parts import Reader
 from driftwise.data.streaming.pieces import NotStreamableError, Piece, columns_in
 from driftwise.data.streaming.runners import Runner
+from driftwise.data.streaming.seams import repeats_across
 from driftwise.data.streaming.segments import Segments, order_segments
 from driftwise.data.streaming.spool import Spool
-from driftwise.data.streaming.survey import COUNTS, Outline, Survey, looks_back, outline, surveys, with_times
-from driftwise.maths.arrays import Ints
+from driftwise.data.streaming.survey import Outline, outline, surveys, with_times
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,7 @@ class Index:
     dropped: int
     runs: int
     first_live: Columns | None
+    end_inferred: bool
     #: The key of each `Part` in the spool.
     spool: Spool
     keys: list[int]
@@ -35,7 +40,7 @@ class Index:
 
 
 def build_index(pieces: Sequence[Piece], request: Request, runner: Runner) -> Index:
-    """Pieces are read once. Those with very many segments, or with `lag` or `ewma` to carry, are read again."""
+    """Pieces are read once. Those with very many segments, or whose rows depend on other pieces, are read again."""
     names = columns_in(request, pieces[0].header, pieces[0].path) if pieces else []
     waiting, early, outlines = Spool(), {}, list[Outline | None]()
     for i, found in enumerate(runner.each("ordering the files", partial(outline, request, names), pieces)):
@@ -43,24 +48,56 @@ def build_index(pieces: Sequence[Piece], request: Request, runner: Runner) -> In
         if found and found.early:
             early[i] = waiting.put(found.early)
     segments = order_segments(pieces, outlines, request)
-    reader, ledger = Reader(request, names, segments.clock), _Ledger(segments)
-    for i, key in early.items():
-        survey, stamps = waiting.get(key)
-        ledger.enter(i, with_times(survey, stamps, reader))
-    for wave in _waves(pieces, looks_back(request, names), segments):
-        shares = runner.shares([i for i in wave if i not in early])
-        tasks = ([(pieces[i], ledger.ranks(i), ledger.pasts(i)) for i in share] for share in shares)
-        results = runner.run("counting rows", partial(surveys, reader), tasks, len(shares))
-        for i, survey in zip(chain(*shares), chain.from_iterable(results), strict=True):
-            ledger.enter(i, survey)
+    reader, formulas = Reader(request, names, segments.clock), Quantities.of(request, names)
+    heads = (
+        np.concatenate([one.heads for one in outlines if one and one.heads is not None]) if formulas.metered else None
+    )
+
+    def surveyed(meaning: Flag) -> Ledger:
+        ledger = Ledger(segments, heads, meaning)
+        for i, key in early.items():
+            survey, stamps = waiting.get(key)
+            ledger.enter(i, with_times(survey, stamps, reader))
+        for wave in _waves(pieces, formulas.looks_back, segments):
+            shares = runner.shares([i for i in wave if i not in early])
+            tasks = ([(pieces[i], ledger.ranks(i), ledger.surroundings(i)) for i in share] for share in shares)
+            results = runner.run("counting rows", partial(surveys, reader), tasks, len(shares))
+            for i, survey in zip(chain(*shares), chain.from_iterable(results), strict=True):
+                ledger.enter(i, survey)
+        return ledger
+
+    # Only all the rows together show a survival table, which must then be surveyed as one.
+    ledger = surveyed(Flag.TERMINAL)
+    if (meaning := ledger.meaning_found()) is not Flag.TERMINAL:
+        ledger = surveyed(meaning)
+    elif segments.tied_death is not None:
+        one, other = (pieces[i].path for i in segments.tied_death)
+        raise NotStreamableError(
+            f"a terminal row in {one} has the same time as later rows of its episode in {other}, which must be sorted "
+            "with it. Put the terminal row last, and in one file with them"
+        )
+    copies = [0 if one is None else one.copies for one in outlines]
+    repeats = ledger.repeats + repeats_across(pieces, copies, segments, reader, Surroundings(meaning), runner)
+    doubts = segments.doubts + _doubts(pieces, outlines, reader, repeats)
     spool = Spool()
     keys = [spool.put(part) for part in ledger.parts(pieces)]
     rows, runs = int(ledger.counts["rows"].sum()), int(ledger.counts["runs"].sum() - ledger.joins().sum())
-    return Index(reader, rows, ledger.dropped, runs, ledger.live and ledger.live[1], spool, keys, segments.doubts)
+    live, inferred = ledger.live and ledger.live[1], segments.inferred_end is not None
+    return Index(reader, rows, ledger.dropped, runs, live, inferred, spool, keys, doubts)
+
+
+def _doubts(
+    pieces: Sequence[Piece], outlines: Sequence[Outline | None], reader: Reader, repeats: list[tuple[int, int, int]]
+) -> list[str]:
+    texts = [one.texts_found for one in outlines if one is not None]
+    doubts = spelling_doubts({test: any(found[test] for found in texts) for test in texts[0]})
+    for piece, row, _ in sorted(repeats)[:1]:
+        doubts.append(repeat_doubt(sum(count for *_, count in repeats), reader.cells(pieces[piece]).place(row)))
+    return doubts
 
 
 def _waves(pieces: Sequence[Piece], carrying: bool, segments: Segments) -> Iterator[list[int]]:
-    """Groups of pieces that can be read at once. With `lag` or `ewma`, a piece must wait for those before it."""
+    """Groups of pieces that can be read at once. Where formulas look back, a piece waits for those before it."""
     sorter = TopologicalSorter({int(i): () for i in np.flatnonzero(np.diff(segments.bounds))})
     if carrying:
         homes, linked = segments.piece_of(segments.order), segments.continues[1:]
@@ -71,75 +108,10 @@ def _waves(pieces: Sequence[Piece], carrying: bool, segments: Segments) -> Itera
     except CycleError as error:
         one, other = (pieces[i].path for i in error.args[1][:2])
         raise NotStreamableError(
-            f"lag and ewma need the files in one order, but some episodes pass from {one} to {other}, and others the "
-            "other way. Split the files by time or by episode"
+            f"formulas that look back need the files in one order, but some episodes pass from {one} to {other}, and "
+            "others the other way. Split the files by time or by episode"
         ) from None
     while sorter.is_active():
         wave = sorted(sorter.get_ready())
         yield wave
         sorter.done(*wave)
-
-
-class _Ledger:
-    """What the surveys found, by the rank of each segment in the sorted log."""
-
-    def __init__(self, segments: Segments) -> None:
-        self._segments, self._spool, count = segments, Spool(), len(segments.order)
-        self._ranks = np.argsort(segments.order)
-        self._linked = segments.continues | np.append(segments.continues[1:], False)
-        self._edges, self._pasts = np.full((2, count), -1)
-        self.counts, self.dropped = np.zeros(count, COUNTS), 0
-        self._direct: dict[int, bool] = {}
-        self.live: tuple[int, Columns] | None = None
-
-    def ranks(self, piece: int) -> Ints:
-        return self._ranks[self._segments.bounds[piece] : self._segments.bounds[piece + 1]]
-
-    def pasts(self, piece: int) -> dict[int, Past | None]:
-        """For each of a piece's segments that has a neighbour, what `lag` and `ewma` carry into it."""
-        ranks = self.ranks(piece)
-        keys = np.where(self._segments.continues[ranks], self._pasts[ranks - 1], -1)
-        return {int(i): None if keys[i] < 0 else self._spool.get(keys[i]) for i in np.flatnonzero(self._linked[ranks])}
-
-    def enter(self, piece: int, survey: Survey) -> None:
-        ranks = self.ranks(piece)
-        self.counts[ranks], self.dropped = survey.counts, self.dropped + survey.dropped
-        for keys, values in ((self._edges, survey.edges), (self._pasts, survey.pasts)):
-            keys[ranks[list(values)]] = [self._spool.put(value) for value in values.values()]
-        for i, row in survey.live.items():
-            self.live = self.live if self.live and self.live[0] < ranks[i] else (ranks[i], row)
-        self._direct[piece] = survey.direct
-
-    def joins(self) -> np.ndarray:
-        """For each segment with rows, whether its first run goes on from the last run of the one before."""
-        full = np.flatnonzero(self.counts["rows"])
-        before = np.cumsum(~self._segments.continues | self.counts["opens"] | np.roll(self.counts["closes"], 1))
-        return np.diff(before[full], prepend=-1) == 0
-
-    def parts(self, pieces: Sequence[Piece]) -> Iterator[Part]:
-        counts, full, joins = self.counts, np.flatnonzero(self.counts["rows"]), np.append(self.joins(), False)
-        positions, edge = np.cumsum(counts["rows"]) - counts["rows"], lru_cache(16)(self._spool.get)
-
-        def around(at: int, step: int, rows: int) -> Columns | None:
-            """Up to `rows` of the same run, going from the `at`th full segment in the direction of `step`."""
-            found: list[Columns] = []
-            while joins[at + (step > 0)] and sum(len(one.times) for one in found) < rows:
-                at += step
-                found.append(edge(self._edges[full[at]])[step < 0])
-                if counts["runs"][full[at]] > 1:
-                    break
-            return (
-                Columns.joined(found[::step]).take(slice(rows) if step > 0 else slice(-rows, None)) if found else None
-            )
-
-        for number, piece in enumerate(pieces):
-            ranks = self.ranks(number)
-            linked = {
-                int(i): int(full.searchsorted(ranks[i]))
-                for i in np.flatnonzero(self._linked[ranks] & (counts["rows"][ranks] > 0))
-            }
-            context = {i: (around(at, -1, ROWS_BEFORE), around(at, 1, ROWS_AFTER)) for i, at in linked.items()}
-            if counts["rows"][ranks].any():
-                yield Part(
-                    piece, positions[ranks], counts["rows"][ranks], self.pasts(number), context, self._direct[number]
-                )

@@ -1,23 +1,44 @@
 """Reading one piece on its own, as rows of the whole log."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from driftwise.data.chunks import Chunk
 from driftwise.data.clock import Clock
-from driftwise.data.columns import typed_columns
-from driftwise.data.history import Past
+from driftwise.data.columns import Cells, typed_columns
+from driftwise.data.follow_up import Endings, record_endings
+from driftwise.data.ordering import within
 from driftwise.data.passes import Plan, Total, Work
 from driftwise.data.records import Columns
 from driftwise.data.request import Request
-from driftwise.data.rows import Rows, cleaned, in_order
+from driftwise.data.rows import Rows, Surroundings, cleaned, in_order
 from driftwise.data.streaming.direct import windows
 from driftwise.data.streaming.pieces import Piece
 from driftwise.data.trajectories import Trajectories
 from driftwise.maths.arrays import Ints
+
+
+class Mend(NamedTuple):
+    """What rows that were dropped in other pieces do to a segment."""
+
+    #: Whether some come just before its first row; and an ending that they pass back to its last, or NaN.
+    skip: bool
+    end: float
+    fatal: bool
+
+    def applied(self, columns: Columns, first: int | None, last: int | None) -> Columns:
+        """`first` and `last` are those rows of the segment, if `columns` has them. Its arrays are written to."""
+        if last is not None and not np.isnan(self.end):
+            record_endings(columns, Endings(np.array([last]), np.array([self.end]), np.array([self.fatal])))
+        if first is None or not self.skip:
+            return columns
+        skips = np.zeros(len(columns.times), bool) if columns.skips is None else columns.skips
+        skips[first] = True
+        return columns._replace(skips=skips)
 
 
 @dataclass(frozen=True)
@@ -28,7 +49,8 @@ class Part:
     #: Where the first row falls in the sorted log, and the number of rows.
     positions: Ints
     sizes: Ints
-    pasts: dict[int, Past | None]
+    around: Surroundings
+    mends: dict[int, Mend]
     #: The rows of the same run that come just before and just after.
     context: dict[int, tuple[Columns | None, Columns | None]]
     #: Whether the file's rows are one run as they stand, so that any of their rows and columns can be read alone.
@@ -43,11 +65,22 @@ class Reader:
     names: list[str]
     clock: Clock
 
-    def rows(self, piece: Piece, pasts: Mapping[int, Past | None], segments: int) -> Rows:
-        cells = typed_columns(piece.table(self.request.encoding), self.request, self.names, named=True)
+    def cells(self, piece: Piece) -> Cells:
+        return typed_columns(piece.table(self.request.encoding), self.request, self.names, named=True)
+
+    def rows(self, piece: Piece, around: Surroundings, segments: int) -> Rows:
+        cells = self.cells(piece)
         ordered = in_order(cells, self.request, self.clock)
         _require(len(ordered.starts) == segments, piece)
-        return cleaned(cells, self.request, ordered, pasts)
+        return cleaned(cells, self.request, ordered, around)
+
+    def place(self, part: Part, position: int) -> str | None:
+        """The row at a position of the sorted log, if this part has it."""
+        for i in np.flatnonzero((part.positions <= position) & (position < part.positions + part.sizes)):
+            rows = self.rows(part.piece, part.around, len(part.sizes))
+            row = within(rows.sources, rows.runs.starts[i] + position - part.positions[i])
+            return self.cells(part.piece).place(int(row))
+        return None
 
     def total(self, work: Work[Total], plan: Plan, rows: int, parts: Iterable[Part]) -> Total:
         """`work` on the chunks of some parts of a log with that many rows."""
@@ -59,9 +92,11 @@ class Reader:
             context = part.context.get(0, (None, None))
             yield from windows(part.piece, int(part.positions[0]), context, self.request, self.clock, plan, total)
             return
-        rows = self.rows(part.piece, part.pasts, len(part.sizes))
-        bounds = np.append(rows.starts, len(rows.columns.times))
+        rows = self.rows(part.piece, part.around, len(part.sizes)).runs
+        columns, bounds = rows.columns, np.append(rows.starts, len(rows.columns.times))
         _require(np.array_equal(np.diff(bounds), part.sizes), part.piece)
+        for i, mend in part.mends.items():
+            columns = mend.applied(columns, bounds[i], bounds[i + 1] - 1)
         segment = bounds.searchsorted(rows.run_starts, "right") - 1
         positions = part.positions[segment] + rows.run_starts - bounds[segment]
         befores = {int(bounds[i]): before for i, (before, _) in part.context.items() if before is not None}
@@ -71,7 +106,7 @@ class Reader:
             lead = len(befores[low].times) if low in befores else 0
             starts, places = rows.run_starts[runs] - low + lead, positions[runs].copy()
             starts[0], places[0] = 0, places[0] - lead
-            joined = Columns.joined([befores.get(low), rows.columns.take(slice(low, high)), afters.get(high)])
+            joined = Columns.joined([befores.get(low), columns.take(slice(low, high)), afters.get(high)])
             data = Trajectories.of_runs(joined, starts, places, self.request.reward_kind)
             yield Chunk(data, 0, len(data), slice(lead, lead + high - low), total)
 

@@ -23,7 +23,7 @@ _LARGE_ROWS, _LARGE_BYTES = 4_000_000, 100_000_000
 
 
 def scan(
-    source: str | os.PathLike[str], *, time: str, state: str | Sequence[str], reward: str, **settings: Any
+    source: str | os.PathLike[str], *, time: str | Sequence[str], state: str | Sequence[str], **settings: Any
 ) -> "Scan":
     """Name a log in Parquet or CSV files, by a path or a glob, for `evaluate` to read a piece at a time.
 
@@ -32,7 +32,7 @@ def scan(
     """
     if not isinstance(source, str | os.PathLike):
         raise ValueError(f"scan takes a path or a glob; got {type(source).__name__}. For a table in memory, use read")
-    return Scan(source, Request(time=time, state=state, reward=reward, **settings))
+    return Scan(source, Request(time=time, state=state, **settings))
 
 
 def bulk(source: str) -> float:
@@ -52,14 +52,17 @@ class Scan(Stream):
 
     def __init__(self, source: str | os.PathLike[str], request: Request) -> None:
         self._paths, self._request = [path.absolute() for path in find_files(source)], request
-        self.state_names, self.reward_kind, self.time_unit = (
-            tuple(request.states),
-            request.reward_kind,
-            request.time_unit,
-        )
-        self.gap = None
+        self.state_names, self.reward_kind = tuple(request.states), request.reward_kind
+        self.time_unit, self.gap = request.time_unit, request.gap
         self._runner, self._passes = Runner(), 0
         self._built: list[Index] = []  # A list, so that copies share it.
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A client and a progress line belong to one process."""
+        return {name: value for name, value in vars(self).items() if name != "_runner"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _runner=Runner())
 
     def __repr__(self) -> str:
         return f"Scan({len(self._paths):,} files, states {list(self.state_names)})"
@@ -77,10 +80,11 @@ class Scan(Stream):
 
     @property
     def end_kind(self) -> str | None:
-        return None
+        return "given" if self._request.end is not None else "inferred" if self._index.end_inferred else None
 
     def place(self, position: int) -> str:
-        return f"row {position + 1} of the sorted log"
+        index = self._index
+        return next(filter(None, (index.reader.place(index.spool.get(key), position) for key in index.keys)))
 
     def first_live(self) -> Columns | None:
         return self._index.first_live

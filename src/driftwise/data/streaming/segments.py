@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 
 from driftwise.data.clock import Clock
+from driftwise.data.follow_up import inferred_end, outer_rows
 from driftwise.data.labels import episode_ranks, label_doubts
 from driftwise.data.request import Request
-from driftwise.data.rows import clock_doubts
+from driftwise.data.stamps import kind_of, refuse_date_numbers
 from driftwise.data.streaming.pieces import NotStreamableError, Piece
 from driftwise.data.streaming.survey import Outline
 from driftwise.maths.arrays import Flags, Ints
@@ -25,6 +26,12 @@ class Segments:
     order: Ints
     #: Whether each segment, in `order`, is of the same episode as the one before it.
     continues: Flags
+    #: Whether it also starts at the instant at which that one stops; and whether its episode has later rows.
+    touches: Flags
+    unfinished: Flags
+    inferred_end: float | None
+    #: Two pieces, if a terminal row in one is tied with a live row of the other at the end of their episode.
+    tied_death: Ints | None
     doubts: list[str]
 
     def piece_of(self, segments: Ints) -> Ints:
@@ -39,10 +46,10 @@ def order_segments(pieces: Sequence[Piece], outlines: Sequence[Outline | None], 
     clock = Clock.shared([outline.clock for _, outline in full])
     table = pl.concat([outline.segments for _, outline in full], how="vertical_relaxed")
     bounds = np.cumsum([0, *(0 if outline is None else len(outline.segments) for outline in outlines)])
-    doubts = clock_doubts(request, table["first"])
-    if request.episode is not None:
-        doubts += label_doubts(table["label"], request.episode)
+    refuse_date_numbers(request, pl.concat([table["first"], table["last"]]))
+    doubts = [] if request.episode is None else label_doubts(table["label"], request.episode)
     ranks = np.zeros(len(table)) if request.episode is None else np.nan_to_num(episode_ranks(table["label"]))
+    timed = table["first"].is_not_null().to_numpy() & (request.episode is None or ranks > 0)
     # A segment without any time stays after the one that it follows in the files.
     near = pl.col("last").forward_fill().over("rank").fill_null(pl.col("first").min())
     table = table.with_columns(rank=ranks).with_columns(pl.col("first", "last").fill_null(near))
@@ -50,14 +57,27 @@ def order_segments(pieces: Sequence[Piece], outlines: Sequence[Outline | None], 
     if request.episode is None and request.terminal is not None:
         ranks = _restarts(first, last, table["ends"].to_numpy())
     order = np.lexsort((last, first, ranks))
-    segments = Segments(clock, bounds, order, np.append(False, np.diff(ranks[order]) == 0), doubts)
+    continues = np.append(False, np.diff(ranks[order]) == 0)
+    episodes, firsts, lasts = outer_rows(np.flatnonzero(~continues), len(order), timed[order])
+    final = np.full(np.count_nonzero(~continues), -1)
+    final[episodes] = lasts
+    final = final[np.cumsum(~continues) - 1]
+    unfinished = np.arange(len(order)) < final
+    touches = continues & np.append(False, first[order[1:]] == last[order[:-1]])
+    end = inferred_end(first[order[firsts]], last[order[lasts]]) if request.infers_end else None
+    dying, living = (table[name].to_numpy()[order] for name in ("dying", "living"))
+    lives = np.cumsum(living)
+    tied = np.flatnonzero(dying & unfinished & (last[order] == last[order[final]]) & (living | (lives[final] > lives)))
+    pair = bounds.searchsorted(order[[tied[0], final[tied[0]]]], "right") - 1 if len(tied) else None
+    segments = Segments(clock, bounds, order, continues, touches, unfinished, end, pair, doubts)
     for at in np.flatnonzero(segments.continues[1:] & (first[order[1:]] < last[order[:-1]]))[:1]:
         one, other = (pieces[i].path for i in segments.piece_of(order[at : at + 2]))
         where = f"{one} has rows out of order" if one == other else f"{one} and {other} cover the same times"
         episode = "" if request.episode is None else f" in episode {table['label'][int(order[at])]!r}"
         raise NotStreamableError(
             f"{where}{episode}, from {table['first'][int(order[at + 1])]} on. If these are separate recordings, "
-            "give them their own labels in an episode column (--episode). If not, sort the rows by time"
+            "give them their own labels in an episode column (--episode). If not, sort the rows by time and remove "
+            "any that two exports share"
         )
     return segments
 
@@ -69,14 +89,9 @@ def _restarts(first: np.ndarray, last: np.ndarray, ends: Flags) -> np.ndarray:
 
 
 def _refuse_other_types(pieces: list[Piece], tables: list[pl.DataFrame], request: Request) -> None:
-    def kind(table: pl.DataFrame) -> str:
-        dtype = table["first"].dtype
-        zone = f" in the zone {dtype.time_zone}" if isinstance(dtype, pl.Datetime) and dtype.time_zone else ""
-        return "durations" if dtype == pl.Duration else f"dates{zone}" if dtype.is_temporal() else "plain numbers"
-
-    for piece, table in zip(pieces, tables, strict=True):
-        if kind(table) != kind(tables[0]):
+    kinds = [kind_of(table["first"].dtype) for table in tables]
+    for piece, kind in zip(pieces, kinds, strict=True):
+        if kind != kinds[0]:
             raise ValueError(
-                f"column {request.time!r} holds {kind(tables[0])} in {pieces[0].path}, "
-                f"but {kind(table)} in {piece.path}"
+                f"column {request.time!r} holds {kinds[0]} in {pieces[0].path}, but {kind} in {piece.path}"
             )

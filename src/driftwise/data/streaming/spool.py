@@ -8,11 +8,20 @@ from typing import Any
 
 
 class Spool:
-    """It reads back only what this process wrote, from a nameless temporary file."""
+    """It reads back only what it was given, from a nameless temporary file."""
 
     def __init__(self) -> None:
         self._file, self._lock = tempfile.SpooledTemporaryFile(1 << 24), threading.Lock()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
+
+    def __getstate__(self) -> dict[str, bytes]:
+        with self._lock:
+            self._file.seek(0)
+            return {"content": self._file.read()}
+
+    def __setstate__(self, state: dict[str, bytes]) -> None:
+        Spool.__init__(self)
+        self._file.write(state["content"])
 
     def put(self, value: Any) -> int:
         """Returns the key."""

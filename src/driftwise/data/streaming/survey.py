@@ -1,7 +1,6 @@
 """What one piece can say about itself: its segments' times and labels, and then their rows."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,27 +9,32 @@ import polars as pl
 from driftwise.data.chunks import ROWS_AFTER, ROWS_BEFORE
 from driftwise.data.clock import Clock
 from driftwise.data.columns import Cells, typed_columns
-from driftwise.data.formula import Formula
-from driftwise.data.history import Past
+from driftwise.data.follow_up import Flag, outer_rows
+from driftwise.data.ordering import deaths_last
+from driftwise.data.quantities import Quantities
 from driftwise.data.records import Columns
 from driftwise.data.request import Request
-from driftwise.data.rows import Ordered, Rows, cleaned, in_order
+from driftwise.data.rows import Carry, Ordered, Rows, Surroundings, cleaned, in_order
 from driftwise.data.streaming.parts import Reader
 from driftwise.data.streaming.pieces import Piece
-from driftwise.maths.arrays import Ints
+from driftwise.maths.arrays import Flags, Floats, Ints
 
-#: For each segment: its kept rows and runs, and whether the recording breaks before the first and after the last.
-COUNTS = np.dtype([("rows", np.int64), ("runs", np.int32), ("opens", bool), ("closes", bool)])
+#: For each segment, its kept rows and their runs.
+COUNTS = np.dtype([("rows", np.int64), ("runs", np.int32)])
 #: With more segments than this, their edges are not fetched before it is known which are needed.
 _FEW_SEGMENTS = 256
 
 
 class Survey(NamedTuple):
     counts: np.ndarray
+    borders: np.ndarray
+    tallies: np.ndarray | None
     dropped: int
-    #: For some segments: the start of the first run and the end of the last; the past at its end; its first live row.
+    #: How many rows repeat an earlier one and are paid again, and the first of them in the piece.
+    repeats: tuple[int, int]
+    #: For some segments: the start of the first run and the end of the last; what it carries on; its first live row.
     edges: dict[int, tuple[Columns, Columns]]
-    pasts: dict[int, Past]
+    carries: dict[int, Carry]
     live: dict[int, Columns]
     #: Whether the file's rows are one run as they stand, so that any of their rows and columns can be read alone.
     direct: bool = False
@@ -38,37 +42,48 @@ class Survey(NamedTuple):
 
 class Outline(NamedTuple):
     clock: Clock
-    #: For each segment: its first and last stamp, whether it ends at a terminal row, and its label.
+    #: For each segment: its first and last stamp; whether it ends at a terminal row; whether its last instant has a
+    #: terminal row, and a live one; and its label.
     segments: pl.DataFrame
+    #: For a meter, the inputs of each segment's first row.
+    heads: Floats | None
+    texts_found: dict[tuple[str, str], bool]
+    #: How many rows were left out because exports overlap.
+    copies: int
     #: Where one reading was enough: the survey, whose edges still lack their times, and the stamps for those in turn.
     early: tuple[Survey, pl.Series] | None
 
 
-def looks_back(request: Request, names: Sequence[str]) -> bool:
-    return any(Formula.bind(text, names).looks_back for text in request.formulas)
-
-
 def outline(request: Request, names: list[str], piece: Piece) -> Outline | None:
     """None if the piece has no rows."""
-    waits = looks_back(request, names)
-    cells = typed_columns(piece.table(request.encoding), request, [] if waits else names, named=True)
+    cells = typed_columns(piece.table(request.encoding), request, names, named=True)
     if not len(cells.frame):
         return None
-    ordered = in_order(cells, request)
-    early = None if waits or len(ordered.starts) > _FEW_SEGMENTS else _early(piece, cells, request, ordered)
-    return Outline(ordered.clock, _ends(cells, request, ordered), early)
+    formulas, ordered, heads = Quantities.of(request, names), in_order(cells, request), None
+    episodes, firsts, lasts = outer_rows(ordered.starts, len(ordered.times), ordered.placed)
+    if formulas.metered:
+        values = formulas.filled(cells.values(ordered.sources(ordered.starts)))
+        heads = np.where(ordered.placed[ordered.starts, None], np.transpose([*values.values()]), np.nan)
+    waits = formulas.spans_rows or request.end is not None or request.infers_end or len(ordered.starts) > _FEW_SEGMENTS
+    if ordered.terminal is not None:
+        waits = waits or deaths_last(ordered.times, ordered.terminal, ordered.starts, lasts) is not None
+    early = None if waits else _early(piece, cells, request, ordered)
+    segments = _extents(cells, request, ordered, episodes, firsts, lasts)
+    return Outline(ordered.clock, segments, heads, cells.texts_found(), ordered.copies, early)
 
 
-def _ends(cells: Cells, request: Request, ordered: Ordered) -> pl.DataFrame:
-    starts, stops = ordered.starts, np.append(ordered.starts[1:], len(ordered.times))
-    first, last = starts, stops - 1
-    if not ordered.placed.all() and ordered.placed.any():
-        placed = np.flatnonzero(ordered.placed)
-        low, high = placed.searchsorted(starts), placed.searchsorted(stops)
-        first, last = (np.where(high > low, placed[end.clip(0, len(placed) - 1)], starts) for end in (low, high - 1))
-    ends = np.zeros(len(starts), bool) if ordered.terminal is None else ordered.terminal[stops - 1]
+def _extents(cells: Cells, request: Request, ordered: Ordered, timed: Ints, firsts: Ints, lasts: Ints) -> pl.DataFrame:
+    """`firsts` and `lasts` are the outer placed rows of the segments that are `timed`."""
+    starts, times, terminal = ordered.starts, ordered.times, ordered.terminal
+    first, last, sizes = starts.copy(), starts.copy(), np.diff(starts, append=len(times))
+    first[timed], last[timed] = firsts, lasts
+    flags: dict[str, Flags] = dict.fromkeys(("ends", "dying", "living"), np.zeros(len(starts), bool))
+    if terminal is not None:
+        final = ordered.placed & (times == np.repeat(times[last], sizes))
+        dying, living = (np.logical_or.reduceat(final & rows, starts) for rows in (terminal, ~terminal))
+        flags = {"ends": terminal[starts + sizes - 1], "dying": dying, "living": living}
     first, last = ordered.sources(first), ordered.sources(last)
-    table = pl.DataFrame({"first": ordered.stamps[first], "last": ordered.stamps[last], "ends": ends})
+    table = pl.DataFrame({"first": ordered.stamps[first], "last": ordered.stamps[last], **flags})
     if request.episode is None:
         return table
     labels = cells.frame["episode"][first]
@@ -76,15 +91,19 @@ def _ends(cells: Cells, request: Request, ordered: Ordered) -> pl.DataFrame:
 
 
 def _early(piece: Piece, cells: Cells, request: Request, ordered: Ordered) -> tuple[Survey, pl.Series]:
-    """The log's clock is not known yet, so row numbers stand in for times."""
-    rows = cleaned(cells, request, replace(ordered, times=np.arange(len(ordered.times), dtype=np.int32)))
+    """The log's clock is not known yet, so the numbers of rows in the piece stand in for times."""
+    rows = cleaned(cells, request, ordered, Surroundings(Flag.TERMINAL))
+    columns = rows.runs.columns
+    numbers = np.arange(len(columns.times), dtype=np.int32) if isinstance(rows.sources, slice) else rows.sources
     every = range(len(ordered.starts))
-    survey = _survey(rows, every, ([i] for i in every))
+    numbered = rows._replace(runs=rows.runs._replace(columns=columns._replace(times=numbers)))
+    survey = _survey(numbered, every, ([i] for i in every))
     numbers = np.concatenate([np.zeros(0, int), *(edge.times for pair in survey.edges.values() for edge in pair)])
-    whole = len(every) == 1 and isinstance(ordered.order, slice) and not survey.dropped and ordered.terminal is None
-    cycles = any(Formula.bind(text, cells.names).uses_calendar for text in request.formulas)
-    direct = whole and piece.numeric and not cycles and request.time_zone is None
-    return survey._replace(direct=direct), ordered.stamps[ordered.sources(numbers)]
+    whole = len(every) == 1 and isinstance(rows.sources, slice) and not survey.dropped
+    plain = request.terminal is None and request.lump is None and request.time_zone is None and not request.time_of_day
+    direct = whole and plain and piece.numeric and not cells.texts_found()
+    direct = direct and not Quantities.of(request, cells.names).uses_calendar
+    return survey._replace(direct=direct), ordered.stamps[numbers]
 
 
 def with_times(survey: Survey, stamps: pl.Series, reader: Reader) -> Survey:
@@ -97,17 +116,20 @@ def with_times(survey: Survey, stamps: pl.Series, reader: Reader) -> Survey:
     return survey._replace(edges=edges)
 
 
-def surveys(reader: Reader, tasks: Sequence[tuple[Piece, Ints, Mapping[int, Past | None]]]) -> list[Survey]:
-    """Each task has a piece, its segments' ranks in the log, and the pasts of those that have neighbours."""
-    return [_survey(reader.rows(piece, pasts, len(ranks)), pasts, [ranks.argsort()]) for piece, ranks, pasts in tasks]
+def surveys(reader: Reader, tasks: Sequence[tuple[Piece, Ints, Surroundings]]) -> list[Survey]:
+    """Each task has a piece, its segments' ranks in the log, and what it needs from the other pieces."""
+    return [
+        _survey(reader.rows(piece, around, len(ranks)), around.carries, [ranks.argsort()])
+        for piece, ranks, around in tasks
+    ]
 
 
 def _survey(rows: Rows, linked: Iterable[int], searches: Iterable[Iterable[int]]) -> Survey:
     """Each of `searches` lists segments in which to look, in turn, for a live row."""
-    columns, bounds = rows.columns, np.append(rows.starts, len(rows.columns.times))
-    run_bounds = np.append(rows.run_starts, bounds[-1])
+    columns, bounds = rows.runs.columns, np.append(rows.runs.starts, len(rows.runs.columns.times))
+    run_bounds = np.append(rows.runs.run_starts, bounds[-1])
     runs = run_bounds.searchsorted(bounds)
-    counts = np.rec.fromarrays([np.diff(bounds), np.diff(runs), rows.opens, rows.closes], COUNTS)
+    counts = np.rec.fromarrays([np.diff(bounds), np.diff(runs)], COUNTS)
     edges = {}
     for i in filter(lambda i: bounds[i + 1] > bounds[i], linked):
         head = np.arange(bounds[i], min(bounds[i] + ROWS_AFTER, run_bounds[runs[i] + 1]))
@@ -117,4 +139,5 @@ def _survey(rows: Rows, linked: Iterable[int], searches: Iterable[Iterable[int]]
     for search in searches:
         found = ((int(i), columns.take(slice(bounds[i], bounds[i + 1])).first_live()) for i in search)
         live.update(next(([(i, row)] for i, row in found if row), []))
-    return Survey(counts, rows.dropped, edges, rows.pasts, live)
+    repeats = len(rows.repeats), int(rows.repeats[0]) if len(rows.repeats) else 0
+    return Survey(counts, rows.runs.borders, rows.tallies, rows.dropped, repeats, edges, rows.carries, live)
