@@ -2,13 +2,17 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import fields
+from inspect import signature
 
 import numpy as np
 import polars as pl
 import pytest
 from truths import DATA, controlled, needs_data
 
+import driftwise as dw
 from driftwise.cli.main import main
+from driftwise.cli.options import Log
 from driftwise.problems import OrnsteinUhlenbeck
 
 
@@ -131,3 +135,32 @@ def test_without_any_writable_cache_kernels_compile_and_say_so():
     settings["NUMBA_CACHE_LOCATOR_CLASSES"] = "UserProvidedCacheLocator"  # And none is provided.
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, env=settings)
     assert done.stdout.strip() == "[1.]" and done.stderr.count("compiling") == 1
+
+
+def test_every_argument_of_read_is_an_option():
+    assert {field.name for field in fields(Log)} - {"file"} == set(signature(dw.read).parameters) - {"source"}
+
+
+def test_the_options_for_events_reach_the_log(run, tmp_path, monkeypatch):
+    (tmp_path / "sales.csv").write_text("2024-01-01,06:00,5,new\n2024-01-02,06:00,7,old\n")
+    opened = []
+    monkeypatch.setattr(Log, "open", lambda log, _: sys.exit(opened.append(log.read())))
+    options = "--time column_1 --time column_2 --state column_4=='old' --lump column_3 --end 2024-01-03 --gap inf"
+    run(f"evaluate sales.csv --no-header {options} --time-unit hour --discount-rate 1")
+    (data,) = opened
+    assert (data.states.tolist(), data.lumps.tolist(), data.follow_up[-1], data.gap) == ([[0], [1]], [5, 7], 18, np.inf)
+
+
+@pytest.mark.parametrize("source", ["data/*/*.csv", "data", "data/**/*.csv"])
+@pytest.mark.parametrize("output", ["data/day=2/a.csv", "data/day=1/../day=2/a.csv", "soft", "hard", "log.csv"])
+def test_no_output_replaces_an_input(run, tmp_path, source, output):
+    for day in (1, 2):
+        (tmp_path / f"data/day={day}").mkdir(parents=True)
+    (tmp_path / "data/day=1/a.csv").symlink_to(tmp_path / "log.csv")
+    (tmp_path / "data/day=2/a.csv").write_text("t,x\n")
+    (tmp_path / "soft").symlink_to("data/day=2/a.csv")
+    (tmp_path / "hard").hardlink_to("data/day=2/a.csv")
+    assert "different files" in run(
+        f"evaluate {source} --time t --state x --reward x --discount-rate 1 --save {output}"
+    )
+    assert (tmp_path / output).read_text().startswith("t,x")

@@ -182,7 +182,7 @@ def test_dropped_rows_are_counted_but_blank_lines_are_not(read):
 
 
 def test_suspicious_but_legal_input_is_pointed_out(read):
-    with pytest.warns(dw.DriftwiseWarning, match="date numbers count days"):
+    with pytest.raises(ValueError, match=r"date numbers. Those count days"):
         read(table([45303, 45306, 45307]), time_unit="year")
     with pytest.warns(dw.DriftwiseWarning, match="letter case"):
         read("Date,Price,id\n0,1,Oslo\n1,2,Oslo\n2,3,oslo", episode="id")

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import pickle
 import subprocess
 import sys
 import warnings
@@ -265,3 +266,19 @@ def test_the_command_line_uses_a_scheduler(tmp_path, client):
     expected = dw.evaluate(dw.read(source, **COLUMNS), discount_rate=1).value(1)
     assert json.loads(done.stdout)["value"] == pytest.approx(expected, rel=1e-6)
     assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > before
+
+
+def test_workers_follow_up_episodes_that_span_files(tmp_path, client):
+    frame = table(episodes=40, interleaved=True).with_columns(
+        stop=pl.col("t").max().over("e") + 0.1, fate=pl.when(pl.col("e") < "u5").then(pl.lit("died")).otherwise("e")
+    )
+    source = write(frame, tmp_path, range(3000, 12_000, 3000), "csv")
+    assert_same(source, client=client, episode="e", end="stop", terminal='fate == "died"', lump="diff(x) / 9")
+
+
+def test_a_scan_can_be_pickled_before_and_after_its_first_use(tmp_path, client):
+    scan = dw.scan(write(table(), tmp_path, [5000]), **COLUMNS)
+    unused = pickle.dumps(scan)
+    expected = dw.evaluate(scan, discount_rate=1).value([0, 1])
+    for copy in (unused, pickle.dumps(scan), pickle.dumps(scan.running_on(client, lambda *_: None))):
+        np.testing.assert_allclose(dw.evaluate(pickle.loads(copy), discount_rate=1).value([0, 1]), expected)

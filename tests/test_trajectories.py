@@ -1,4 +1,7 @@
+from itertools import permutations
+
 import numpy as np
+import polars as pl
 import pytest
 
 import driftwise as dw
@@ -63,3 +66,68 @@ def test_a_tiny_log_gives_a_finite_answer_and_a_warning(rows, width):
     fit = dw.evaluate(dw.Trajectories(np.arange(rows) * 0.1, x, x[:, 0]), discount_rate=1)
     assert np.isfinite([fit.value(x), *fit.interval(x)]).all()
     assert any("too short" in text for text in fit.diagnostics.warnings)
+
+
+def test_equal_payments_are_kept_and_named():
+    times, paid = [0, 1, 1, 1, 2, 2], [1, 5, 6, 5, 0, 0]
+    with pytest.warns(dw.DriftwiseWarning, match="repeated exactly at row 3"):
+        assert dw.Trajectories(times, 0 * T, lumps=paid).dropped == 0
+    with pytest.warns(dw.DriftwiseWarning, match="repeated exactly at row 4 of the table"):
+        data = dw.read({"t": times, "paid": paid}, time="t", state="cumsum(paid)", reward="paid", reward_kind="amount")
+    assert data.rewards.tolist() == paid
+
+
+@pytest.mark.parametrize("order", ["by day", "by customer", "shuffled"])
+@pytest.mark.parametrize("seed", range(5))
+def test_many_equal_purchases_are_no_overlap(order, seed):
+    rng = np.random.default_rng(seed)
+    days, customers, paid = rng.integers(0, 60, 3000), rng.integers(0, 20, 3000), rng.integers(1, 3, 3000)
+    rows = np.argsort({"by day": days, "by customer": 100 * customers + days, "shuffled": 0 * days}[order], stable=True)
+    assert dw.Trajectories(days[rows], np.ones(3000), lumps=paid[rows], episodes=customers[rows]).dropped == 0
+
+
+def test_real_repeats_within_an_overlap_count_once_each():
+    times = np.array([0, 1, 1, 2, 2, 2, 3, 4])
+    rows = np.r_[0:6, 1:8, 3:8]
+    assert dw.Trajectories(times[rows], times[rows], lumps=np.ones(len(rows))).times.tolist() == times.tolist()
+
+
+def test_a_day_that_two_exports_share_counts_once(tmp_path):
+    table = pl.DataFrame({"t": np.repeat([0, 1, 2], 10), "id": np.tile(np.arange(10), 3), "paid": np.arange(30)})
+    table[:20].write_csv(tmp_path / "a.csv")
+    table[10:].write_csv(tmp_path / "b.csv")
+    settings = {"time": "t", "state": "t", "lump": "paid", "episode": "id"}
+    assert dw.read(tmp_path / "*", **settings).lumps.sum() == table["paid"].sum()
+    with pytest.raises(ValueError, match=r"a.csv and .*b.csv hold the same rows twice"):
+        len(dw.scan(tmp_path / "*", **settings))
+
+
+def test_recordings_that_often_agree_are_not_taken_for_exports():
+    states = np.random.default_rng(0).integers(0, 2, 600)
+    with pytest.raises(ValueError, match="starts again"):
+        dw.Trajectories(np.tile(np.arange(200), 3), states, states)
+
+
+@pytest.mark.parametrize("rows", list(permutations(range(3))))
+def test_a_death_tied_with_a_live_row_comes_after_it(rows):
+    times, dead = np.array([[0, 1, 1], [0, 0, 1]])[:, rows]
+    data = dw.Trajectories(times, times, times, terminal=dead, episodes=[7, 7, 7])
+    assert data.terminal.tolist() == [0, 0, 1]
+
+
+def test_a_new_life_may_begin_at_the_instant_of_a_death():
+    assert dw.Trajectories([0, 1, 1, 2], T[:4], T[:4], terminal=[0, 1, 0, 0]).terminal.tolist() == [0, 1, 0, 0]
+
+
+def test_a_rollout_pays_nothing_on_its_terminal_rows():
+    problem = dw.Diffusion(
+        lambda x, a: 1 + 0 * x,
+        lambda x, a: 0.0,
+        lambda x, a: 1 + 0 * x,
+        state_range=(0, 2),
+        action_range=(-1, 1),
+        terminal=lambda x: x[:, 0] > 0.995,
+    )
+    log = dw.rollout(problem, lambda x: 0 * x, start=[0.0, 0.5], step=0.01, duration=3)
+    assert log.rewards[log.terminal].tolist() == [0, 0]
+    assert log.rewards.sum() == pytest.approx(1.5, abs=0.02)

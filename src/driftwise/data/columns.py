@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from driftwise.data.checks import find_column
-from driftwise.data.dates import LOOKS_LIKE_TIME
+from driftwise.data.dates import LOOKS_LIKE_TIME, utc_offsets
 from driftwise.data.doubts import warn
 from driftwise.data.formula import Formula, Input, Values
 from driftwise.data.numerals import Place, parse_flags, parse_numbers
@@ -26,7 +26,7 @@ _NO_TEXT = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>"
 
 
 class Cells(NamedTuple):
-    """Parsed columns: "time", "episode", "terminal", one for each of the `inputs`, and "end 0" and so on for the end.
+    """Parsed columns: "time", "offset", "episode", "terminal", one for each of the `inputs`, and "end 0" and so on.
 
     Inputs and the columns of the end are numbered by their place among `names`.
     """
@@ -136,6 +136,8 @@ def typed_columns(table: Table, request: Request, names: list[str], named: bool)
         parsed["time"] = stamps_of(cells["time"], request.time, place, request.time_format, partial(numbers, "time"))
     else:
         parsed["time"] = dates_with_times(cells["time"], cells["time of day"], request, place, partial(numbers, "time"))
+    if formulas.uses_calendar and request.time_zone is None:  # Stamps with offsets become UTC, but cycles are local.
+        parsed["offset"] = utc_offsets(cells["time" if request.time_of_day is None else "time of day"])
     if request.episode is not None:
         parsed["episode"] = cells["episode"]
     if flag is not None:

@@ -95,9 +95,15 @@ def outer_rows(starts: Ints, count: int, placed: Flags | None) -> tuple[Ints, In
 
 
 def endings_at(
-    lasts: Ints, times: Array, ends: Floats, terminal: Flags | None, meaning: Flag, place: Callable[[int], str]
+    starts: Ints,
+    lasts: Ints,
+    times: Array,
+    ends: Floats,
+    terminal: Flags | None,
+    meaning: Flag,
+    place: Callable[[int], str],
 ) -> Endings:
-    """The endings of some sorted rows, among which `lasts` are the last of their episodes."""
+    """The endings of some sorted rows, whose episodes begin at `starts`. `lasts` are the rows that end one."""
     rows, fatal = lasts, np.zeros(len(lasts), bool)
     if terminal is not None and meaning is not Flag.TERMINAL:
         rows = np.union1d(lasts, np.flatnonzero(terminal)) if meaning is Flag.EVENT else lasts
@@ -108,7 +114,7 @@ def endings_at(
             f"end is {float(times[row]) - float(ends[row]):.6g} before the time of {place(row)}. It is when "
             "observation stopped, on the clock of the times, and not a duration. Correct it, or remove the later rows"
         )
-    inner = rows[~np.isin(rows, lasts) & (rows + 1 < len(times))] if meaning is Flag.EVENT else rows[:0]
+    inner = rows[~np.isin(rows, lasts) & ~np.isin(rows + 1, np.append(starts, len(times)))]
     for row in inner[_later(ends[inner], times[inner + 1])][:1].tolist():
         raise ValueError(
             f"the event of {place(row)} comes at its end, after the next row of the episode has begun. If each row is "

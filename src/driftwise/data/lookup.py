@@ -17,7 +17,8 @@ from driftwise.maths.arrays import Floats
 
 def is_table(value: Any) -> bool:
     """Whether this has columns with names. A single Series is an array."""
-    return hasattr(value, "collect_schema") or hasattr(value, "columns") or isinstance(value, dict)
+    arrow = hasattr(value, "__arrow_c_stream__") and not hasattr(value, "dtype") and not hasattr(value, "type")
+    return isinstance(value, dict) or hasattr(value, "collect_schema") or hasattr(value, "columns") or arrow
 
 
 def states_from_table(table: Any, names: Sequence[str]) -> Floats:

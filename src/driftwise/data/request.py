@@ -10,25 +10,13 @@ import numpy as np
 from driftwise.data.records import checked_gap, reward_kind_of
 from driftwise.data.units import unit_name
 
-_MONTHS = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-]
-#: The letters that a date or a number may have.
+#: The letters that a date or a number may have, and then the rest of it.
 _TIME_LETTERS = re.compile(
     r"(?i)(?<=\d)([te](?=[-+]?\d)|[- ]?q(?=\d)|(z|st|nd|rd|th| ?[ap]m| ?utc| ?gmt)\b)"
-    rf"|\b({'|'.join([*_MONTHS, *(month[:3] for month in _MONTHS)])})\b"
+    r"|\b(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?"
+    r"|sep(tember)?|oct(ober)?|nov(ember)?|dec(ember)?)\b"
 )
+_TIME_DIGITS = re.compile(r"[\s:./,+-]*\d[\d\s:./,+-]*")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,11 +66,8 @@ class Request:
     @property
     def end_formula(self) -> str | None:
         """`end`, unless it is one time for all. As a formula, 2024-12-31 would be 1981."""
-        if not isinstance(self.end, str) or re.fullmatch(
-            r"[\s:./,+-]*\d[\d\s:./,+-]*", _TIME_LETTERS.sub("", self.end)
-        ):
-            return None
-        return self.end
+        fixed = not isinstance(self.end, str) or _TIME_DIGITS.fullmatch(_TIME_LETTERS.sub("", self.end))
+        return None if fixed else self.end
 
     @property
     def formulas(self) -> list[str]:

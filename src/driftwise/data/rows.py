@@ -128,7 +128,7 @@ def cleaned(cells: Cells, request: Request, ordered: Ordered, around: Surroundin
         ordered = replace(ordered, order=ordered.sources(moved))
         values, ends = {key: column[moved] for key, column in values.items()}, None if ends is None else ends[moved]
         terminal = over = over[moved]
-    endings = None if ends is None else endings_at(lasts, ordered.times, ends, terminal, meaning, place)
+    endings = None if ends is None else endings_at(starts, lasts, ordered.times, ends, terminal, meaning, place)
 
     kept = formulas.complete(values, placed if over is None else placed & ~over)
     past = history({i: carry.others for i, carry in around.carries.items()}, over, kept)
@@ -153,7 +153,7 @@ def cleaned(cells: Cells, request: Request, ordered: Ordered, around: Surroundin
 
 
 def _calendar(cells: Cells, request: Request, stamps: pl.Series, clock: Clock) -> Array:
-    return clock.calendar(stamps, request.time_unit)
+    return clock.calendar(stamps, request.time_unit, cells.frame.get_column("offset", default=None))
 
 
 def _ends(

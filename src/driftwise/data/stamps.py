@@ -40,7 +40,10 @@ def dates_with_times(
 ) -> pl.Series:
     """The stamps of a date column and a time-of-day column. A day may end at 24:00, as meters have it."""
     if times.dtype == pl.Duration:
-        times = times.dt.total_nanoseconds().cast(pl.Time, strict=False)
+        days = stamps_of(dates, request.time, place, request.time_format, numbers)
+        if isinstance(days.dtype, pl.Datetime):
+            return days + times.dt.cast_time_unit(days.dtype.time_unit)
+        times = times.dt.to_string("iso")
     if request.time_format == "spreadsheet":
         dates = stamps_of(dates, request.time, place, "spreadsheet", numbers)
     days = dates.dt.to_string("%Y-%m-%d") if dates.dtype.is_temporal() else text_cells(dates)
@@ -98,12 +101,17 @@ def one_end(request: Request) -> pl.Series:
             end = datetime.fromisoformat(end)
     if isinstance(end, np.datetime64 | np.timedelta64):
         end = end.astype(f"{end.dtype.kind}8[us]").item()
-    cell = pl.Series([end])
+    cell, refusal = (
+        pl.Series([end]),
+        f"end must be a column, a formula, or one finite time for all; got {request.end!r}",
+    )
+    if cell.dtype == pl.Object or end is None or end != end:
+        raise ValueError(refusal)
 
     def number() -> Floats:
-        value = cell.cast(pl.Float64, strict=False).to_numpy() if cell.dtype != pl.Object else np.full(1, np.nan)
+        value = cell.cast(pl.Float64, strict=False).to_numpy()
         if not np.isfinite(value).all():
-            raise ValueError(f"end must be a column, a formula, or one finite time for all; got {request.end!r}")
+            raise ValueError(refusal)
         return value
 
     return end_cells(cell, "end", lambda _: "the argument end", request, number, alone=True)
@@ -126,21 +134,22 @@ def end_times(ends: pl.Series, stamps: pl.Series, clock: Clock, request: Request
             raise ValueError(f"end has a time zone, but column {request.time!r} has none. Give time_zone (--time-zone)")
         if stamps.dtype.time_zone and not ends.dtype.time_zone:
             ends = ends.dt.replace_time_zone(stamps.dtype.time_zone, ambiguous="latest", non_existent="null")
-    return _in_unit(_nanoseconds(ends) - _nanoseconds(clock.earliest), request)
+    return _in_unit(_split(ends) - _split(clock.earliest), request)
 
 
 def lengths(durations: pl.Series, request: Request) -> Floats:
-    return _in_unit(_nanoseconds(durations), request)
+    return _in_unit(_split(durations), request)
 
 
-def _nanoseconds(stamps: pl.Series) -> pl.Series:
-    """In 128 bits, which hold any date."""
+def _split(stamps: pl.Series) -> Floats:
+    """Whole seconds and nanoseconds, (2, n). Floats hold each exactly for any date, as a count of ticks would not."""
     assert isinstance(stamps.dtype, pl.Datetime | pl.Duration)
-    return stamps.to_physical().cast(pl.Int128) * _NANOSECONDS[stamps.dtype.time_unit]
+    ticks, tick = stamps.to_physical(), _NANOSECONDS[stamps.dtype.time_unit]
+    return np.array([(ticks // (10**9 // tick)).to_numpy(), (ticks % (10**9 // tick) * tick).to_numpy()], float)
 
 
-def _in_unit(nanoseconds: pl.Series, request: Request) -> Floats:
-    return nanoseconds.cast(pl.Float64).to_numpy() / round(1e9 * SECONDS[unit_for_dates(request.time_unit)])
+def _in_unit(split: Floats, request: Request) -> Floats:
+    return (1e9 * split[0] + split[1]) / round(1e9 * SECONDS[unit_for_dates(request.time_unit)])
 
 
 def kind_of(dtype: pl.DataType, zone: bool = True) -> str:

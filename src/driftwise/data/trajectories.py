@@ -172,7 +172,7 @@ class Trajectories:
             end = inferred_end(times[firsts], times[lasts])
             ends, self.end_kind = (None, None) if end is None else (np.broadcast_to(end, times.shape), "inferred")
         terminal = None if given.terminal is None else given.terminal[order]
-        endings = None if ends is None else endings_at(lasts, times, ends, terminal, meaning, place)
+        endings = None if ends is None else endings_at(starts, lasts, times, ends, terminal, meaning, place)
 
         over = given.terminal if meaning is Flag.TERMINAL else None
         if over is not None and self.reward_kind == "amount":

@@ -110,24 +110,10 @@ class Scan(Stream):
             request, runner = self._request, self._runner
             cut = partial(pieces.cut, request, (pieces.PIECE_ROWS, pieces.PIECE_BYTES))
             found = [piece for some in runner.each("opening the files", cut, self._paths) for piece in some]
-            doubts = _ending_doubts(found)
+            doubts = pieces.text_doubts(found)
             index = build_index(found, request, runner)
             require_rows(index.rows, index.dropped)
             self._built.append(index)
             for doubt in (*doubts, *index.doubts):
                 warn(doubt, depth=2)
         return self._built[0]
-
-
-def _ending_doubts(found: list[pieces.Piece]) -> list[str]:
-    """A text cut off within its last number still parses. The only sign is that it lacks a final line break."""
-    texts = {piece.path for piece in found if piece.layout is not None}
-    unended = [piece.path for piece in found if piece.open_ended]
-    if unended and len(unended) < len(texts):
-        raise ValueError(
-            f"{unended[0]} seems cut short: unlike other files here, it has no line break at its end. "
-            "Restore it, or add the line break if its last row is whole"
-        )
-    return [
-        f"{path} has no line break at its end. Check that it was not cut short." for path in unended if len(texts) == 1
-    ]
