@@ -144,7 +144,7 @@ def test_date_numbers_are_not_taken_in_another_unit(tmp_path, name, unit, opener
 
 def test_both_remedies_for_date_numbers_work():
     def read(name="t", **settings):
-        return dw.read({name: [45292, 45293.5], "x": [1, 2]}, time=name, state="x", reward="x", **settings)
+        return dw.read({name: [45292.0, 45293.5], "x": [1, 2]}, time=name, state="x", reward="x", **settings)
 
     dates = read(time_unit="hour", time_format="spreadsheet", end=45294)
     assert (dates.times.tolist(), dates.time_origin, dates.follow_up[-1]) == ([0, 36], datetime(2024, 1, 1), 12)
