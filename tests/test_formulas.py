@@ -168,6 +168,7 @@ def test_a_table_of_states_is_read_by_its_names(kind):
     ("name", "message"),
     [
         ("c", "lacks the state 'c'"),
+        ("0", "lacks the state '0'"),
         ("a + c", "no column 'c'"),
         ("ewma(a, 2)", "uses ewma.*column of that name"),
         ("log(a)", "no finite value at row 2"),

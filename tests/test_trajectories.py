@@ -131,3 +131,16 @@ def test_a_rollout_pays_nothing_on_its_terminal_rows():
     log = dw.rollout(problem, lambda x: 0 * x, start=[0.0, 0.5], step=0.01, duration=3)
     assert log.rewards[log.terminal].tolist() == [0, 0]
     assert log.rewards.sum() == pytest.approx(1.5, abs=0.02)
+
+
+def test_a_busy_instant_of_few_episodes_is_no_overlap():
+    labels = np.random.default_rng(0).integers(0, 3, 50_000)
+    assert dw.Trajectories(0 * labels, 0 * labels, lumps=0 * labels + 1, episodes=labels).dropped == 0
+
+
+def test_far_dates_and_fine_units_do_not_wrap_round():
+    days = np.array(["1700-01-01", "2024-01-01"], "M8[D]")
+    span = float(np.diff(days)[0].astype(int))
+    assert dw.Trajectories(days, T[:2], T[:2], time_unit="nanosecond").times[1] == pytest.approx(span * 86_400e9)
+    data = dw.Trajectories(np.array([0, 5000], "M8[ns]"), T[:2], T[:2], ends="9999-12-31", time_unit="microsecond")
+    assert data.times.tolist() == [0, 5] and data.follow_up[1] == pytest.approx(2_932_896 * 86_400e6)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from driftwise.data.chunks import spread_out
 from driftwise.maths.arrays import Array, Flags, Floats, Ints
 from driftwise.maths.compiled import frozen, kernel
 
@@ -57,11 +58,16 @@ class History:
         return {i: [memory(life) for memory in self._memories] for i, life in self._last_lives.items()}
 
     def warming_up(self) -> Flags:
-        """The rows that the formula which has just run could not look back from. The count then starts again."""
+        """The complete rows that the formula which has just run could not look back from. The count starts again."""
         count, self.warm_up = self.warm_up, 0
         if not count:
             return np.broadcast_to(False, self.times.shape)
-        return np.isnan(self._earlier(0.0, self._complete, count))
+        seen, rows = self._memory(0, np.int64), np.flatnonzero(self._complete)
+        bounds, early = rows.searchsorted(self._bounds), np.zeros(len(self.times), bool)
+        stops = np.minimum(bounds[:-1] + np.maximum(count - seen, 0), bounds[1:])
+        early[rows[spread_out(bounds[:-1], stops)[1]]] = True
+        seen += np.diff(bounds)
+        return early
 
     def next_rows(self, values: Floats, beyond: Mapping[int, float]) -> Floats:
         """Each row's successor in its life, or NaN. `beyond` has it for episodes that go on elsewhere."""
@@ -134,9 +140,12 @@ class History:
 
     def _earlier(self, values: Any, counted: Flags, count: int) -> Floats:
         """For each row, the value `count` of the `counted` rows before it in its life, or NaN."""
-        known = np.broadcast_to(values, self.times.shape)[counted]
-        before = np.append(0, np.cumsum(counted))
-        bounds, sources, lengths = before[self._bounds], before[:-1] - count, np.diff(self._bounds)
+        known, lengths = np.broadcast_to(values, self.times.shape), np.diff(self._bounds)
+        if counted.all():
+            bounds, sources = self._bounds, np.arange(-count, len(known) - count)
+        else:
+            known, before = known[counted], np.append(0, np.cumsum(counted))
+            bounds, sources = before[self._bounds], before[:-1] - count
         if recalled := dict(sorted(self._recalled().items())):
             sizes = np.zeros(len(lengths), np.int64)
             sizes[list(recalled)] = [len(tail) for tail in recalled.values()]

@@ -23,7 +23,7 @@ def numeric_times(times: Any, ends: Any, unit: str | None) -> tuple[Array, Float
     origin = np.fmin.reduce(stamps, axis=None) if dated and stamps.size else None
 
     def elapsed(values: Array) -> Floats:
-        return np.empty(0) if origin is None else _in_unit(values - origin, unit_for_dates(unit))
+        return np.empty(0) if origin is None else _in_unit(_since(origin, values), unit_for_dates(unit))
 
     times = column(elapsed(stamps) if dated else real_array(times, "times"), "times", None)
     # Arrays have no name to go by, and such numbers are common as seconds or hours, so only longer units are doubted.
@@ -69,11 +69,22 @@ def _present(value: Any) -> bool:
     return value is not None and (value == value) is True
 
 
+def _since(origin: Any, stamps: Array) -> Array:
+    """In microseconds, if a coarse date such as 9999-12-31 would wrap round at the origin's finer resolution."""
+    common = np.result_type(origin, stamps)
+    if common != stamps.dtype and (stamps.astype(common).astype(stamps.dtype) != stamps)[~np.isnat(stamps)].any():
+        origin = origin.astype(f"{stamps.dtype.kind}8[us]")
+    return np.asarray(stamps - origin)
+
+
 def _in_unit(durations: Array, unit: str) -> Floats:
-    """The divisor is a whole number of ticks, so that whole numbers of the unit come out exactly."""
+    """Divisors are whole numbers, so that whole numbers of the unit come out exactly."""
     seconds = SECONDS[unit]
-    length = np.timedelta64(round(seconds), "s") if seconds >= 1 else np.timedelta64(round(seconds * 1e9), "ns")
-    return np.asarray(durations / length)
+    if seconds >= 1:
+        return np.asarray(durations / np.timedelta64(round(seconds), "s"))
+    # NumPy would count the durations in the divisor's finer ticks, which may overflow.
+    tick = np.timedelta64(1, np.datetime_data(durations.dtype)[0])
+    return np.asarray(durations / tick * float(tick / np.timedelta64(1, "ns")) / round(seconds * 1e9))
 
 
 def column(array: Array, name: str, length: int | None) -> Array:

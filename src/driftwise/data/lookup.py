@@ -28,7 +28,7 @@ def states_from_table(table: Any, names: Sequence[str]) -> Floats:
     opened = next(open_tables(table, Request(time=names[0], state=names, reward="0")))
     formulas = [_bound(name, opened.header) for name in names]
     inputs = frozenset().union(*(formula.inputs for formula in formulas))
-    needed = sorted(frozenset().union(*(formula.columns for formula in formulas))) or [0]
+    needed = sorted(frozenset().union(*(formula.columns for formula in formulas)))
     with reporting_unreadable(opened.name):
         cells = dict(zip(needed, opened.load(needed, (), None), strict=True))
     values = {
@@ -54,6 +54,8 @@ def _bound(name: str, header: Sequence[str]) -> Formula:
         if matching_columns(name, header):
             raise
         raise ValueError(f"the table lacks the state {name!r}. {remedy} ({str(error).splitlines()[0]})") from None
+    if not formula.inputs and not formula.calls & NEEDING_TIMES:  # A name such as pandas' 0 is no constant.
+        raise ValueError(f"the table lacks the state {name!r}. {remedy}")
     if formula.calls & NEEDING_TIMES:
         raise ValueError(
             f"the state {name!r} uses {min(formula.calls & NEEDING_TIMES)}, which needs the times and rows of an "

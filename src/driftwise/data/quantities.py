@@ -96,8 +96,9 @@ class Computation:
         self, formulas: Quantities, placed: Flags, complete: Flags, over: Flags | None, beyond: Mapping[int, Floats]
     ) -> Columns:
         """NaN where a row has no value. `over` marks terminal rows; `beyond` has the inputs after an episode's last."""
-        rewards: Floats = np.zeros(len(placed))
-        if formulas.reward is not None:
+        if formulas.reward is None:
+            rewards: Floats = np.zeros(len(placed))
+        else:
             if formulas.metered:
                 self.history.following = {
                     key: self.history.next_rows(self.values[key], {i: row[at] for i, row in beyond.items()})

@@ -13,6 +13,8 @@ from driftwise.maths.compiled import kernel
 _LONG_BLOCK = 8
 #: With this many lone repeats for each row in a block, the rows are in no order, and the blocks are chance.
 _LONE_PER_BLOCK_ROW = 10
+#: Rows are compared about this many at a time, which stay in the processor's cache.
+_SLICE = 1 << 14
 #: Odd, with well-spread bits: 2^64 over the golden ratio.
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -26,27 +28,40 @@ class Repeats(NamedTuple):
 
 def repeated_rows(times: Array, starts: Ints, order: Ints | slice, cells: Sequence[Array]) -> Repeats:
     """`times` are sorted into episodes, which begin at `starts`. `order` sorts the `cells`. Only ties cost anything."""
-    tied = np.append(False, times[1:] == times[:-1])
+    tied = np.zeros(len(times) + 1, bool)
+    np.equal(times[1:], times[:-1], out=tied[1:-1])
     tied[starts] = False
-    if not len(cells) or not tied.any():
-        return Repeats(starts[:0], starts[:0])
-    rows = np.flatnonzero(tied | np.append(tied[1:], False))
-    sources = rows if isinstance(order, slice) else order[rows]
-    # A 64-bit digest stands for each row, since one key sorts many times faster than all the columns.
-    digests = _mixed(np.cumsum(~tied[rows]).astype(np.uint64))
+    found, low = [Repeats(starts[:0], starts[:0])], 0
+    while len(cells) and low < len(times):
+        high = min(low + _SLICE, len(times))
+        high += int(np.argmin(tied[high:]))  # An instant is never split.
+        if tied[low:high].any():
+            rows = low + np.flatnonzero(tied[low:high] | tied[low + 1 : high + 1])
+            sources = rows if isinstance(order, slice) else order[rows]
+            found.append(_equal_rows(rows, np.cumsum(~tied[rows]), [column[sources] for column in cells]))
+        low = high
+    return Repeats._make(map(np.concatenate, zip(*found, strict=True)))
+
+
+def _equal_rows(rows: Ints, instants: Ints, cells: Sequence[Array]) -> Repeats:
+    """A 64-bit digest stands for each row, since one key sorts many times faster than all the columns."""
+    digests = _mixed(instants.astype(np.uint64))
     for column in cells:
-        values = column[sources].astype(float) + 0.0  # Makes −0 into 0.
-        digests = _mixed(digests ^ np.where(np.isnan(values), np.nan, values).view(np.uint64))
-    ranked = np.argsort(digests)
-    equal = digests[ranked[1:]] == digests[ranked[:-1]]
+        values = column.astype(float) + 0.0  # Makes −0 into 0.
+        values[np.isnan(values)] = np.nan
+        digests = _mixed(digests ^ values.view(np.uint64))
+    equal = np.diff(np.sort(digests)) == 0
+    if not equal.any():
+        return Repeats(rows[:0], rows[:0])
     shared = np.append(equal, False) | np.append(False, equal)
-    rows, groups = rows[ranked[shared]], np.flatnonzero(np.append(True, ~equal)[shared])
+    rows, groups = rows[np.argsort(digests)[shared]], np.flatnonzero(np.append(True, ~equal)[shared])
     return Repeats(rows, np.repeat(np.minimum.reduceat(rows, groups), np.diff(groups, append=len(rows))))
 
 
 def _mixed(bits: Array) -> Array:
     for _ in range(2):
-        bits = (bits ^ (bits >> np.uint64(32))) * _MIXER
+        bits ^= bits >> np.uint64(32)
+        bits *= _MIXER
     return bits
 
 
@@ -99,7 +114,10 @@ def _blocks(kinds: Ints, later: Ints, previous: Ints, seams: Flags, moments: Int
             while low > shift and high - low < shift and kinds[low - 1] == kinds[low - 1 - shift]:
                 low -= 1
             tried, long = max(tried, high), high - low >= _LONG_BLOCK
-            varied = moments[high - 1] > moments[low] or (long and places[high - 1] > places[low])
+            varied = moments[high - 1] > moments[low]
+            if long and not varied and places[high - 1] > places[low]:
+                # Within one instant, a few kinds of row fall into the same order by chance.
+                varied = np.sum(kinds[low:high] == np.arange(low - shift, high - shift)) >= _LONG_BLOCK
             opened, closed = seams[low] or seams[low - shift], seams[high] or seams[high - shift]
             if varied and ((opened and closed) or (long and (opened or closed))):
                 copies[low:high], originals[low - shift : high - shift] = True, True
