@@ -83,7 +83,7 @@ def _in_unit(durations: Array, unit: str) -> Floats:
     if seconds >= 1:
         return np.asarray(durations / np.timedelta64(round(seconds), "s"))
     # NumPy would count the durations in the divisor's finer ticks, which may overflow.
-    tick = np.timedelta64(1, np.datetime_data(durations.dtype)[0])
+    tick = np.ones((), np.int64).astype(durations.dtype)
     return np.asarray(durations / tick * float(tick / np.timedelta64(1, "ns")) / round(seconds * 1e9))
 
 
