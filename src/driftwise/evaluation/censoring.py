@@ -21,8 +21,9 @@ from driftwise.maths.arrays import Array, Floats, Ints
 
 #: Larger weights would add more variance than they remove bias.
 _MOST_WEIGHT = 5.0
-#: With fewer steps than this still running, their hazard is taken to be constant from there on.
-_LEAST_AT_RISK = 20
+#: The last hazard comes from at least this many steps, and this share of the time watched. More would hide a hazard
+#: that is still falling, and less would make it noisy.
+_LEAST_AT_RISK, _TAIL_SHARE = 20, 0.02
 #: The shares of the time watched at which a step's age is cut, to test for a constant hazard; and the chi-squared
 #: that three degrees of freedom pass once in a hundred times.
 _AGE_CUTS, _AGEING = (0.3, 0.6, 0.85), 11.3
@@ -111,16 +112,16 @@ def with_known_ends(steps: StepCounts, between: Between) -> Censoring:
     watched = np.maximum(_until_here(1 - cut / np.maximum(at_risk - before * finished, 1)), 1e-3)
     weights = 1 / (watched[:, :-1] * (1 - (1 - before) * cut / at_risk))
 
-    # The oldest steps share a constant hazard. One more step, like a fresh one, steadies it where they are few.
-    spent = (bins > 0) & ((at_risk < _LEAST_AT_RISK) | (watched[:, 1:] < watched[:, 1:2] / _MOST_WEIGHT))
-    first = np.argmax(spent | (bins == bins[-1]), axis=1)[:, None]
+    # The oldest steps share a constant hazard, which stands for all the ages that nobody was watched to.
+    later = _from_here_on(_time_watched(steps))
+    thin = (at_risk < _LEAST_AT_RISK) | (later < _TAIL_SHARE * later[:, :1])
+    first = np.argmax(np.column_stack([thin[:, 2:], np.ones(len(thin), bool)]), axis=1)[:, None] + 1
     tail, ends = bins >= first, steps.finished_lengths
     ages = np.array([ends, steps.lengths[..., CENSORED] / np.maximum(cut, 1)])
     decays = np.sum(np.exp(np.minimum(starts[first] - ages, 0)) * [finished, cut] * tail, axis=2, keepdims=True)
-    count = np.sum((finished + cut) * tail, axis=1, keepdims=True) + 1
+    count = np.sum((finished + cut) * tail, axis=1, keepdims=True) + 1e-9
     weights = np.where(tail, count / (count - decays[1]) / np.take_along_axis(watched, first, 1), weights)
-    fresh = np.sum(finished * np.exp(-ends), axis=1, keepdims=True) / np.maximum(finished.sum(axis=1)[:, None], 1)
-    beyond = (decays[0] + fresh) / (count - decays[1]) * np.exp(-starts[first])
+    beyond = decays[0] / (count - decays[1]) * np.exp(-starts[first])
 
     hazards = steps.counts[..., : DEAD + 1] / at_risk[..., None] * ~tail[..., None]
     left = _left(hazards, ends, starts, beyond, between)
@@ -129,7 +130,7 @@ def with_known_ends(steps: StepCounts, between: Between) -> Censoring:
 
 
 def with_unknown_ends(steps: StepCounts, between: Between) -> Censoring:
-    """G(a) = (1 − ca)², midway between a fixed date for stopping, which is linear, and a constant hazard.
+    """A recording is as likely to stop at one moment of a step as at another, so G(a) = 1 − ca.
 
     Each stratum's c makes its weights add up to the steps begun. Where too few finish for that, an unfinished step is
     carried for half a usual one instead. If the state is moving between rows, deaths cannot stand in for survivors.
@@ -140,10 +141,10 @@ def with_unknown_ends(steps: StepCounts, between: Between) -> Censoring:
     enough = (_MOST_WEIGHT - 1) * able.sum(axis=1) > unfinished
 
     def weighed(c: Floats, lengths: Floats) -> Floats:
-        return np.maximum(1 - c[:, None] * lengths, _MOST_WEIGHT**-0.5) ** -2
+        return 1 / np.maximum(1 - c[:, None] * lengths, 1 / _MOST_WEIGHT)
 
     used = finished.any(axis=0)
-    low = np.log((unfinished + 1e-3) / (finished.sum(axis=1) + unfinished + 1) / (4 * ends.max()))
+    low = np.log((unfinished + 1e-3) / (finished.sum(axis=1) + unfinished + 1) / ends.max())
     high = np.full(len(low), -np.log(ends[ends > 0].min()))
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
@@ -157,18 +158,24 @@ def with_unknown_ends(steps: StepCounts, between: Between) -> Censoring:
     carried = _carried(weights, left, starts)
     wait = np.sum(able * ends**2) / (2 * np.sum(able * ends) + 1e-300)
     lost = np.where(enough, -np.sum(finished * carried, axis=2) / np.maximum(unfinished, 1), -np.expm1(-wait))
-    # To first order in the share p of steps cut, those two differ by p (1/6 + 5/6 cv²) in the length of a cut step.
+    # A constant hazard of stopping is as plausible. Where a share p of the steps are cut, that would change their
+    # length by about p (1 + 5 cv²) / 6, for finished steps with the coefficient of variation cv.
     count, total, square = (np.sum(able * ends**power, axis=1) + 1e-150 for power in range(3))
     variation = np.clip(square * count / total**2 - 1, 0, 1)
     share = unfinished / (finished.sum(axis=1) + unfinished + 1)
-    return Censoring(steps.first, weights, left, carried, lost, share * (1 + 5 * variation) / 12)
+    return Censoring(steps.first, weights, left, carried, lost, share * (1 + 5 * variation) / 6)
+
+
+def _time_watched(steps: StepCounts) -> Floats:
+    """[stratum, bin]: the time for which steps were watched at each age."""
+    ending, starts = steps.counts.sum(axis=2), steps.starts
+    passing = (_from_here_on(ending) - ending) * np.diff(starts, append=starts[-1])
+    return np.maximum(steps.lengths.sum(axis=2) - ending * starts + passing, 0)
 
 
 def _hazard_varies(steps: StepCounts) -> bool:
-    """Whether the chance that a step ends depends significantly on its age."""
-    ending, starts, finished = steps.counts[:, 1:].sum(axis=2), steps.starts[1:], steps.finished[:, 1:]
-    passing = (_from_here_on(ending) - ending) * np.diff(starts, append=starts[-1])
-    watched = np.maximum(steps.lengths[:, 1:].sum(axis=2) - ending * starts + passing, 0)
+    """Whether the chance that a step ends depends significantly on its age. Ties have none."""
+    watched, finished = _time_watched(steps)[:, 1:], steps.finished[:, 1:]
     shares = watched / (watched.sum(axis=1, keepdims=True) + 1e-300)
     ages = np.searchsorted(_AGE_CUTS, np.cumsum(shares, axis=1) - shares).ravel()
     seen, expected = (np.bincount(ages, n.ravel()) for n in (finished, shares * finished.sum(axis=1, keepdims=True)))

@@ -91,7 +91,7 @@ def diagnose(
     step_bias: float,
     doubts: Sequence[str],
 ) -> Diagnostics:
-    """Collect the facts, and run every check. `sample` holds some of the logged states, and `doubts` earlier warnings."""
+    """Collect the facts, and run every check. `sample` holds some logged states, and `doubts` earlier warnings."""
     rule, spacing = estimate.rule, estimate.rule.spacing
     warnings = (
         *doubts,
@@ -104,7 +104,7 @@ def diagnose(
             if spacing.kind == "sampled" and np.ptp(summary.rate_range) > 0
             else ()
         ),
-        *_about_the_range(summary, rule.beta, surface.value(sample)),
+        *(_about_the_range(summary, rule.beta, surface.value(sample)) if estimate.growing < 0.5 else ()),
     )
     return Diagnostics(
         rows=len(data),

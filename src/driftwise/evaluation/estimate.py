@@ -14,6 +14,7 @@ from driftwise.evaluation.moments import Moments, gather_moments, plain_solver
 from driftwise.evaluation.scores import NoiseModel, Scores, gather_scores, noise_model
 from driftwise.evaluation.smoothing import Ladder, noise_root
 from driftwise.evaluation.summary import Summary
+from driftwise.evaluation.trend import Trend
 from driftwise.evaluation.windows import Rule
 from driftwise.evaluation.witness import Witness
 from driftwise.maths.arrays import Floats
@@ -46,6 +47,8 @@ class Estimate:
     freedom: float
     #: The share of the space's freedom that the fit uses.
     saturation: float = 1.0
+    #: The weight given to a `Trend`.
+    growing: float = 0.0
 
 
 def plain_estimate(data: Log, summary: Summary, space: Space, rule: Rule) -> Estimate:
@@ -119,7 +122,25 @@ def smoothed_estimate(
     sums = scores.errors() @ modes.rotation
     chance = ladder.solve(ladder.nearest(float(weights @ ladder.freedom) - 0.5), sums.T)
     spread = modes.rotation @ np.hstack([chance, (rougher - solution).T * np.sqrt(weights)])
-    return Estimate(space, rule, coefficients, spread, scores, moments.centre, freedom, saturation)
+    estimate = Estimate(space, rule, coefficients, spread, scores, moments.centre, freedom, saturation)
+    trend = Trend.fitted(summary, space, modes, rule, moments)
+    if trend is None:
+        return estimate
+    return _averaged(estimate, trend, trend.weight(moments, modes, noise, (misfits + ladder.fees()).min()))
+
+
+def _averaged(estimate: Estimate, trend: Trend, weight: float) -> Estimate:
+    """The errors of both come from the same blocks, which are the first columns of the spread."""
+    spread, chance = (1 - weight) * estimate.spread, np.outer(trend.direction, estimate.scores.errors() @ trend.slope)
+    spread[:, : chance.shape[1]] += weight * chance
+    apart = trend.coefficients - estimate.coefficients
+    return replace(
+        estimate,
+        coefficients=estimate.coefficients + weight * apart,
+        spread=np.column_stack([spread, np.sqrt(weight * (1 - weight)) * apart]),
+        freedom=weight + (1 - weight) * estimate.freedom,
+        growing=weight,
+    )
 
 
 def _witness(summary: Summary, space: Space, coefficients: Floats, moments: Moments) -> Witness:

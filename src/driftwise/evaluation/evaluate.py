@@ -107,7 +107,8 @@ def _default_estimate(
 ) -> tuple[Estimate, float, float]:
     """The estimate, the relative bias of its time step, and that of its memory and the log's length."""
     rule, step_bias = choose_order(data, summary, spacing, beta, order)
-    rule = replace(rule, proportion=find_proportion(summary.steps_sampled, summary.domain.low))
+    rates = spacing.kind != "amount" and not summary.has_lumps
+    rule = replace(rule, proportion=find_proportion(summary.steps_sampled, summary.domain.low, rates))
     fit = default_estimator(data, summary, support, None if basis is None else basis.space(summary.domain), rule)
 
     def refit(memory: float) -> Estimate:

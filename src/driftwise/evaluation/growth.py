@@ -18,6 +18,10 @@ _MOST_RATIO = 1e5
 #: A state is proportional if its moves grow as its level to a power above this: midway between a square root, as in
 #: a queue or a short rate, and 1.
 _PROPORTIONAL = 0.75
+#: With fewer steps, the sizes of the moves at low and high levels are uncertain by over a fifth.
+_LEAST_STEPS = 100
+#: A line that misses by under this share of its own slope's part is as good as exact, beside a price's noise.
+_STRAIGHT = 0.01
 
 
 @dataclass(frozen=True)
@@ -28,28 +32,38 @@ class Proportion:
     low: float
     high: float
     power: float
+    #: Where the reward rate is a straight line in the state: its value at 0.
+    intercept: float | None
 
     def weights(self, states: Floats) -> Floats:
         return (states[:, self.column].clip(self.low, self.high) / self.low) ** (-2 * self.power)
 
 
-def find_proportion(sample: StepSample, lows: Floats) -> Proportion | None:
-    """The positive state that sets the size of both its own moves and the reward's, if there is one."""
-    found = []
+def find_proportion(sample: StepSample, lows: Floats, rates: bool) -> Proportion | None:
+    """The positive state that sets the size of both its own moves and the reward's, if there is one.
+
+    `rates` says that the sample's rewards are rates, and all that is paid.
+    """
     columns = np.flatnonzero(lows > 0).tolist()
-    steps = sample.take(sample.outcomes == LIVE) if columns else sample
-    for column in columns if len(steps.lengths) >= 100 else ():
+    steps = sample.take(np.flatnonzero(sample.outcomes == LIVE)[:: len(sample.lengths) // 4096 + 1])
+    found = []
+    for column in columns if len(steps.lengths) >= _LEAST_STEPS else ():
         levels = steps.levels[:, column]
         low, lower, upper, high = np.quantile(levels, [0.001, 0.3, 0.7, 0.999])
         series = np.abs(np.column_stack([levels, steps.moves[:, column], steps.moves[:, -1]]))
         sizes = np.array([series[side].mean(axis=0) for side in (levels <= lower, levels >= upper)])
         if high > _LEAST_RATIO * low and lower < upper and sizes.all():
-            ratios = np.log(sizes[1] / sizes[0])
-            own, reward = ratios[1:] / ratios[0]
+            level, own, reward = np.log(sizes[1] / sizes[0])
             # The value need not follow a reward that is steeper than its state, such as an option's.
-            power = min(round(2 * reward) / 2, 1.0)
-            if own > _PROPORTIONAL and power > 0:
-                found.append(
-                    (ratios[2], column, Proportion(column, float(max(low, high / _MOST_RATIO)), float(high), power))
-                )
+            power = min(round(2 * reward / level) / 2, 1.0)
+            if own > _PROPORTIONAL * level and power > 0:
+                intercept = _intercept(levels, steps.levels[:, -1]) if rates else None
+                found.append((reward, column, Proportion(column, max(low, high / _MOST_RATIO), high, power, intercept)))
     return max(found)[2] if found else None
+
+
+def _intercept(levels: Floats, rewards: Floats) -> float | None:
+    terms = np.column_stack([levels.min() / levels, np.ones(len(levels))])
+    line = np.linalg.lstsq(terms, rewards / levels, rcond=None)[0]
+    straight = np.std(rewards / levels - terms @ line) < _STRAIGHT * abs(line[1])
+    return float(line[0] * levels.min()) if straight else None

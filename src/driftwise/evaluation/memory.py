@@ -17,7 +17,7 @@ def with_enough_memory(first: Estimate, refit: Callable[[float], Estimate]) -> t
     if testimony is None or not testimony.is_suspect:
         return first, 0.0
     if not testimony.is_contradicted:
-        return first, min(testimony.distance(0), 1.0)
+        return first, testimony.distance(0)
     agree = (rung for rung in range(1, RUNGS - 1) if testimony.disagreements(rung, TRACED_GROUPS).max() < _AGREES)
     rung = next(agree, RUNGS - 1)
-    return refit(float(testimony.witness.memories[rung])), min(testimony.distance(rung), 1.0)
+    return refit(float(testimony.witness.memories[rung])), testimony.distance(rung) if rung < RUNGS - 1 else 0.0

@@ -36,9 +36,11 @@ def notes(data: Log, summary: Summary, estimate: Estimate) -> Iterator[str]:
             "the finished steps are weighted to make up for those. end overrules that."
         )
     if rule.proportion is not None:
-        yield f"Errors are weighted in proportion to the level of {data.state_names[rule.proportion.column]}."
+        name = data.state_names[rule.proportion.column]
+        grows = " It is not seen to revert, so its growth is taken to go on." * (estimate.growing > 0.5)
+        yield f"{name} moves in proportion to its level, and errors are weighted to match.{grows}"
     if rule.memory > 1:
         memory = f"{rule.memory:,.0f} rows" if np.isfinite(rule.memory) else "the whole return"
-        yield f"The rewards that really followed disagree with a one-step fit, so its memory was lengthened to {memory}."
+        yield f"The rewards that really followed disagree with a one-step fit, so its memory is {memory}."
     elif not estimate.scores.is_contradicted:
         yield "The fit agrees with the rewards that really followed."

@@ -46,4 +46,6 @@ def coarse_step_bias(summary: Summary, estimate: Estimate) -> float:
 
 def short_log_bias(estimate: Estimate) -> float:
     """It matters only where the state does not settle within the log, as a price does not."""
-    return min(_KENDALL / (estimate.scores.relaxations() + 1e-300), 1.0)
+    if estimate.scores.is_noiseless:
+        return 0.0
+    return min(_KENDALL / (estimate.scores.relaxations() + 1e-300), 1.0) * (1 - estimate.growing)

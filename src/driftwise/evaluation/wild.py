@@ -110,9 +110,9 @@ def payment_doubts(data: Log, summary: Summary, refusing: bool) -> Iterator[str]
         if not cells.size > 0.1 * cells.rest:
             continue
         message = (
-            f"{cells.count:,} of the {of} decide{'s' * (cells.count == 1)} the answer: {data.place(cells.position)} has "
-            f"{cells.value:.10g}, where the others are at most {tame[1]:.3g} in size. If it is a fault or stands for a "
-            "missing reading, make it empty"
+            f"{cells.count:,} of the {of} would decide the answer: {data.place(cells.position)} has "
+            f"{cells.value:.10g}, where the others are about {tame[1]:.3g} in size at most. If it is a fault or stands "
+            "for a missing reading, make it empty"
         )
         if refusing and (cells.count <= _WILD_COUNT or _is_sentinel(cells.value)):
             raise ValueError(f"{message}. If it is real, the log holds too few such events to value them")

@@ -28,7 +28,9 @@ _TOLERANCE = 1e-3
 #: path, so that the little which differs is not normal.
 _LEVEL_TOLERANCE = 0.3
 #: The normal scores by which some longer memory differs from one step on one Markov log in ten, and in a hundred.
-_SUSPECT, _CONTRADICTED = 1.8, 2.9
+_SUSPECT, _CONTRADICTED = 2.0, 3.0
+#: Near those, a two-sided score is as rare as a one-sided one that is lower by this.
+_TWO_SIDED = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,16 +113,32 @@ class Testimony:
         return self._score > _CONTRADICTED
 
     def distance(self, rung: int) -> float:
-        """How far the realised returns would move the answer of a memory, as a share of the value's spread."""
-        change = (self._solved[1][-1] - self._solved[1][rung])[1:]
-        shape = (self.witness.gram[1] @ self.frame)[1:] / (self.witness.box[1, 0] or 1.0)
-        return float(np.linalg.norm(change) / (np.linalg.norm(shape + self._solved[1][rung][1:]) + 1e-300))
+        """How far the realised returns may lie from the answer of a memory, as a share of the value's spread."""
+        difference, covariance = (part[-1] for part in self._differences(rung, None))
+        size = max(np.sum(difference[1:] ** 2), np.trace(covariance[1:, 1:]))
+        return float(min(np.sqrt(size) / (np.linalg.norm(self._shape(rung)) + 1e-300), 1.0))
 
     def disagreements(self, rung: int, groups: int | None = None) -> Floats:
         """For each longer memory, how far its answer is from this one's, as a normal score.
 
         Chance is measured over the blocks of the log, or over that many `groups` of them.
         """
+        difference, covariance = self._differences(rung, groups)
+        squares = np.einsum("ri,ri->r", difference, np.linalg.solve(covariance, difference[..., None])[..., 0])
+        freedom = max(difference.shape[1] - 1, 1)  # Wilson and Hilferty's cube root makes a chi-squared normal.
+        anywhere = (np.cbrt(squares / freedom) - 1 + 2 / (9 * freedom)) * np.sqrt(9 * freedom / 2)
+        # Most often the value is only too flat or too steep, and a test of that alone is the stronger.
+        shape = self._shape(rung)
+        steepness = np.abs(difference @ shape) / np.sqrt(covariance @ shape @ shape + 1e-300)
+        return np.maximum(anywhere, steepness - _TWO_SIDED)
+
+    def _shape(self, rung: int) -> Floats:
+        """The value as that memory would have it, less its mean."""
+        shape = self.witness.gram[1] @ self.frame / (self.witness.box[1, 0] or 1.0) + self._solved[1][rung]
+        return np.append(0.0, shape[1:])
+
+    def _differences(self, rung: int, groups: int | None) -> tuple[Floats, Floats]:
+        """Each longer memory's correction less this one's, and the covariance of that if this one is right."""
         inverses, corrections = self._solved
         scores = np.append(-self.frame @ corrections[rung], 1.0) @ self.sums
         if groups is not None and groups < len(scores):
@@ -129,11 +147,9 @@ class Testimony:
         apart, size = moves[1:] - moves[0], len(corrections[0])
         floor = np.full(size, self.tolerance**2 + 1e-300)
         floor[0] += _LEVEL_TOLERANCE**2 * moves[0, 0] @ moves[0, 0]
-        covariance, difference = apart @ apart.transpose(0, 2, 1), apart.sum(axis=2)
+        covariance = apart @ apart.transpose(0, 2, 1)
         covariance += np.eye(size) * (floor + 1e-12 * np.einsum("rii->r", covariance)[:, None, None])
-        squares = np.einsum("ri,ri->r", difference, np.linalg.solve(covariance, difference[..., None])[..., 0])
-        freedom = max(size - 1, 1)  # Wilson and Hilferty's cube root turns a chi-squared into a normal score.
-        return (np.cbrt(squares / freedom) - 1 + 2 / (9 * freedom)) * np.sqrt(9 * freedom / 2)
+        return apart.sum(axis=2), covariance
 
 
 @kernel
