@@ -39,6 +39,17 @@ def points(values: Any, width: int, name: str = "x") -> Array:
     return array
 
 
+def states_of(x: Any, names: Sequence[str]) -> Array:
+    """`points` for named states. A table is read by its names, unless the states were given none."""
+    if isinstance(x, np.ndarray | list | tuple | numbers.Number):
+        return points(x, len(names))
+    from driftwise.data.lookup import is_table, states_from_table  # Polars is slow to import.
+
+    unnamed = tuple(names) == default_names(len(names))
+    by_name = is_table(x) and not (unnamed and not set(names) <= set(map(str, getattr(x, "columns", names))))
+    return points(states_from_table(x, names) if by_name else x, len(names))
+
+
 def whole_number(value: Any, name: str, least: int, most: int | None = None) -> int:
     """`value` as an int within its limits."""
     whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)

@@ -14,7 +14,7 @@ from driftwise.evaluation.moments import Moments, gather_moments, plain_solver
 from driftwise.evaluation.scores import NoiseModel, Scores, gather_scores, noise_model
 from driftwise.evaluation.smoothing import Ladder, noise_root
 from driftwise.evaluation.summary import Summary
-from driftwise.evaluation.trend import Trend
+from driftwise.evaluation.trend import Trend, find_trend
 from driftwise.evaluation.windows import Rule
 from driftwise.evaluation.witness import Witness
 from driftwise.maths.arrays import Floats
@@ -123,17 +123,15 @@ def smoothed_estimate(
     chance = ladder.solve(ladder.nearest(float(weights @ ladder.freedom) - 0.5), sums.T)
     spread = modes.rotation @ np.hstack([chance, (rougher - solution).T * np.sqrt(weights)])
     estimate = Estimate(space, rule, coefficients, spread, scores, moments.centre, freedom, saturation)
-    trend = Trend.fitted(summary, space, modes, rule, moments)
-    if trend is None:
-        return estimate
-    return _averaged(estimate, trend, trend.weight(moments, modes, noise, (misfits + ladder.fees()).min()))
+    trend = find_trend(summary, space, modes, rule, moments, lambda fit: scored(fit, None, False).errors())
+    return estimate if trend is None else _averaged(estimate, trend)
 
 
-def _averaged(estimate: Estimate, trend: Trend, weight: float) -> Estimate:
-    """The errors of both come from the same blocks, which are the first columns of the spread."""
-    spread, chance = (1 - weight) * estimate.spread, np.outer(trend.direction, estimate.scores.errors() @ trend.slope)
-    spread[:, : chance.shape[1]] += weight * chance
-    apart = trend.coefficients - estimate.coefficients
+def _averaged(estimate: Estimate, trend: Trend) -> Estimate:
+    """The two share their noise, so their errors are added with the same sign, block by block."""
+    weight, apart = trend.weight, trend.coefficients - estimate.coefficients
+    spread = np.pad((1 - weight) * estimate.spread, ((0, 0), (0, trend.spread.shape[1])))
+    spread[:, : trend.spread.shape[1]] += weight * trend.spread
     return replace(
         estimate,
         coefficients=estimate.coefficients + weight * apart,

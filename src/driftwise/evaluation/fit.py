@@ -9,7 +9,7 @@ import numpy as np
 from driftwise.bases.families import Features
 from driftwise.bases.storage import pack_space, unpack_space
 from driftwise.data import container
-from driftwise.data.checks import points
+from driftwise.data.checks import states_of
 from driftwise.data.doubts import warn
 from driftwise.evaluation.advantage import LoggedAdvantage, Model, known_advantage
 from driftwise.evaluation.diagnostics import Diagnostics
@@ -142,7 +142,7 @@ class Fit:
 
     def checked(self, x: Any) -> Floats:
         """`x` as an array of states, with a warning if any is far from the data."""
-        states = points(x, len(self.state_names))
+        states = states_of(x, self.state_names)
         message = self.support.extrapolation(states, "states")
         if message:
             warn(message, depth=2)
