@@ -173,11 +173,10 @@ def verdict(action):
 
 @pytest.mark.parametrize(("texts", "expected"), ENDINGS, ids=range(len(ENDINGS)))
 def test_a_cut_shows_in_the_last_number_and_not_in_the_line_break_alone(saved, tmp_path, texts, expected):
-    paths = [saved(text, f"e={i}/log.csv") for i, text in enumerate(texts)]
+    for i, text in enumerate(texts):
+        saved(text, f"e={i}/log.csv")
     assert verdict(lambda: dw.read(tmp_path, episode="e", **COLUMNS)) == expected
-    request = dw.scan(tmp_path, episode="e", **COLUMNS)._request
-    found = [piece for path in paths for piece in pieces.cut(request, (99, 200), path)]
-    assert verdict(lambda: list(map(warnings.warn, pieces.text_doubts(found)))) == expected
+    assert verdict(lambda: len(dw.scan(tmp_path, episode="e", **COLUMNS))) == expected
 
 
 @pytest.mark.parametrize("source", ["", "*", "**", "*/*/*", "**/*.{}"])
@@ -348,3 +347,22 @@ def test_pandas_columns_of_mixed_cells_and_periods(cells):
 def test_a_pandas_column_of_dates_and_times_keeps_its_hours():
     frame = pd.DataFrame({"t": [datetime(2024, 1, 1).date(), datetime(2024, 1, 1, 12)], "x": [1, 2]})
     assert whole(frame, time_unit="hour", **COLUMNS)[0] == [0, 12]
+
+
+@pytest.mark.parametrize(("zone", "hours"), [(None, [0, 6, 12]), ("UTC", [18.5, 0.5, 5.5])])
+def test_the_phase_is_that_of_the_clock_as_written(rows, saved, zone, hours):
+    path = saved("t,x\n2024-01-01T00:00+05:30,1\n2024-01-01T06:00+05:30,1\n2024-01-01T12:00+06:30,1\n")
+    found = rows(path, time_unit="hour", time_zone=zone, reward="24 * phase(24)")
+    assert found == [[0, 6, 11], pytest.approx(hours)]
+
+
+def test_the_phase_of_pandas_dates_at_an_offset():
+    frame = pd.DataFrame({"t": pd.to_datetime(["2024-01-01T00:00+05:30", "2024-01-01T06:00+05:30"])})
+    assert whole(frame, time="t", time_unit="hour", state="1", reward="phase(24)")[1] == [0, 0.25]
+
+
+def test_scan_does_not_sort_files_across_midnight(saved, tmp_path):
+    saved("t,x\n22:00,5\n23:00,6\n", "a.csv"), saved("t,x\n00:00,7\n01:00,8\n", "b.csv")
+    assert whole(tmp_path / "*", time_unit="hour", **COLUMNS) == [[0, 1, 2, 3], [5, 6, 7, 8]]
+    with pytest.raises(ValueError, match="pass midnight"):
+        len(dw.scan(tmp_path / "*", time_unit="hour", **COLUMNS))

@@ -70,7 +70,7 @@ def _header(rows: list[list[str]], request: Request) -> Header:
 
 def _amounts(request: Request) -> list[str]:
     """The formulas that are paid once for each row, where a rate or a state may as well be repeated."""
-    formulas = [request.reward if request.reward_kind == "amount" else None, getattr(request, "lump", None)]
+    formulas = [request.reward if request.reward_kind == "amount" else None, request.lump]
     return [str(formula) for formula in formulas if formula is not None]
 
 

@@ -20,7 +20,7 @@ from driftwise.data.request import Request
 from driftwise.data.sources import reporting_unreadable
 from driftwise.data.table import Table
 from driftwise.data.text import OPENERS, as_utf8, opened
-from driftwise.data.truncation import TAIL_SIZE, Ending, Sign, ending_doubts, ending_of
+from driftwise.data.truncation import TAIL_SIZE, Ending, ending_doubts, ending_of
 from driftwise.data.workbooks import WORKBOOKS
 
 #: A piece of a file with up to three columns in use has about this many rows, or bytes of text. Wider ones have fewer.
@@ -63,10 +63,6 @@ class Piece:
     @property
     def header(self) -> list[str]:
         return [*self.names, *partition_keys(self.path, self.names)]
-
-    @property
-    def open_ended(self) -> bool:
-        return self.ending is not None and self.ending.sign is not Sign.CLOSED
 
     def within(self, low: int, high: int) -> "Piece":
         """Some of a Parquet piece's rows."""

@@ -8,6 +8,7 @@ import polars as pl
 
 from driftwise.data.clock import Clock
 from driftwise.data.follow_up import inferred_end, outer_rows
+from driftwise.data.hours import undated
 from driftwise.data.labels import episode_ranks, label_doubts
 from driftwise.data.request import Request
 from driftwise.data.stamps import kind_of, refuse_date_numbers
@@ -58,6 +59,14 @@ def order_segments(pieces: Sequence[Piece], outlines: Sequence[Outline | None], 
         ranks = _restarts(first, last, table["ends"].to_numpy())
     order = np.lexsort((last, first, ranks))
     continues = np.append(False, np.diff(ranks[order]) == 0)
+    if (
+        continues.any()
+        and undated(table["first"])
+        and (not undated(table["last"]) or (np.diff(order)[continues[1:]] < 0).any())
+    ):
+        raise NotStreamableError(
+            "the times of day seem to pass midnight, in a log of several pieces. Add the dates to them"
+        )
     episodes, firsts, lasts = outer_rows(np.flatnonzero(~continues), len(order), timed[order])
     final = np.full(np.count_nonzero(~continues), -1)
     final[episodes] = lasts
