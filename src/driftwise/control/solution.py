@@ -15,7 +15,7 @@ from driftwise.control.maximise import Rate, best_action
 from driftwise.control.rates import FittedRates, ModelRates
 from driftwise.control.soft import draw_actions
 from driftwise.data import container
-from driftwise.data.checks import paired, points
+from driftwise.data.checks import paired, points, states_of
 from driftwise.data.doubts import warn, with_warnings
 from driftwise.data.units import duration_text
 from driftwise.maths.arrays import Flags, Floats
@@ -178,7 +178,7 @@ class Solution:
         return to_logs(np.where(self.periodic & outside, low + (x - low) % (high - low), x), self.logs)
 
     def _checked(self, x: Any) -> Floats:
-        states = self._inner(points(x, len(self.state_names)))
+        states = self._inner(states_of(x, self.state_names))
         if (states != states.clip(*self._around)).any():
             warn(
                 "Extrapolation: a state lies well outside the range that was solved for, so the answer is a guess.",

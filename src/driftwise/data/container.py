@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _HEADER, _SEAL = "driftwise.json", "checksum"
 
 

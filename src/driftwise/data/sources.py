@@ -68,5 +68,7 @@ def _open_frame(source: Any, request: Request) -> Table:
     if not isinstance(source, pl.DataFrame | pl.LazyFrame | dict) and not hasattr(source, "__arrow_c_stream__"):
         raise ValueError(f"source must be a path, or a pandas, Polars or Arrow table; got {type(source).__name__}")
     with reporting_unreadable("the table"):
-        frame = (source if isinstance(source, pl.DataFrame | pl.LazyFrame) else pl.DataFrame(source, strict=False)).lazy()
+        frame = (
+            source if isinstance(source, pl.DataFrame | pl.LazyFrame) else pl.DataFrame(source, strict=False)
+        ).lazy()
         return open_lazy(frame, frame_header(frame.collect_schema().names(), request))

@@ -10,15 +10,17 @@ from driftwise.data.chunks import Chunk
 from driftwise.data.passes import Log, Stream, require_log
 from driftwise.data.trajectories import Trajectories
 from driftwise.data.units import duration_text, rate_per_unit
-from driftwise.evaluation.evaluate import fit_quietly
+from driftwise.evaluation.evaluate import fit_quietly, screened
+from driftwise.evaluation.scores import residuals
 from driftwise.evaluation.spacing import find_spacing
-from driftwise.evaluation.summary import summarise
+from driftwise.evaluation.traces import returns_of
 from driftwise.evaluation.windows import Rule, cut_windows
 from driftwise.maths.arrays import Flags, Floats
-from driftwise.maths.compiled import kernel
 
 #: A row is scored only if the recording runs on until all but this share of the discounted weight has been seen.
 UNSEEN = 0.02
+#: This many recordings make a cohort, with several in each fold.
+_MANY = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,31 +73,40 @@ def backtest(
 
     The rows whose outcome is known are cut into `folds` + 2 equal parts. Each part from the third on is forecast
     by a fit to all the rows before it. Episodes follow one another in the order in which they are stored.
+    In a cohort every row is scored, and the fit stands in for what a survivor earned after its recording stopped.
     """
     beta = rate_per_unit(discount_rate, require_log(data).time_unit)
     if isinstance(data, Stream):
         raise ValueError("a backtest needs the log in memory; use read, on as much of it as fits")
     folds = whole_number(folds, "folds", 1, 1000)
-    whole = Chunk(data, 0, len(data), slice(0, len(data)), len(data))
-    windows = cut_windows(whole, Rule(beta, 2, find_spacing(data, summarise(data, beta), beta).unweighted()))
-    realised, unseen = _returns(windows.linked, windows.discount, windows.gain)
-    known = np.flatnonzero(unseen <= UNSEEN)
+    tamed, summary, _ = screened(data, beta, refusing=basis is None or order is None)
+    whole = Chunk(data, 0, len(data), slice(0, len(data)), len(data), getattr(tamed, "fences", None))
+    spacing = find_spacing(tamed, summary, beta)
+    steps = cut_windows(whole, Rule(beta, 2, spacing.unweighted()))
+    realised, unseen = returns_of(steps.gain, steps.discount), returns_of(1.0 - steps.mass, steps.discount)
+    known = np.flatnonzero((unseen <= UNSEEN) & ~whole.terminal)
+    # Where episodes end, those whose outcome is known are those that ended early. Where all are short, there are none.
+    cohort = summary.deaths + summary.follow_ups > 0 or (summary.lost >= _MANY and 2 * len(known) < len(data))
+    windows = cut_windows(whole, Rule(beta, 2, spacing)) if cohort else steps
+    known = np.flatnonzero(~whole.terminal) if cohort else known
     if len(known) < 10 * (folds + 2):
+        needed = "" if cohort else f" followed by {-np.log(UNSEEN):.1f} horizons of unbroken recording"
         raise ValueError(
-            f"the log is too short for a backtest: only {len(known)} rows are followed by {-np.log(UNSEEN):.1f} "
-            "horizons of unbroken recording or by a terminal row. Raise the discount rate, or record for longer"
+            f"the log is too short for a backtest: it has only {len(known)} rows{needed}. "
+            "Raise the discount rate, or record for longer"
         )
-    steps = np.diff(whole.times, append=0.0) * windows.linked
-    current = whole.rewards if data.reward_kind == "rate" else _last_rate(whole.rewards, steps, windows.linked)
-    parts = np.array_split(known, folds + 2)[2:]
-    forecasts = []
+    current, parts, forecasts = _current_rate(whole, steps.linked), np.array_split(known, folds + 2)[2:], []
     for rows in parts:
         past = slice(0, rows[0] - 1)
-        mean = windows.gain[past].sum() / (-np.expm1(-beta * steps[past]).sum() or 1.0)
-        fit = fit_quietly(_head(data, rows[0]), beta, basis, order)
+        mean = windows.gain[past].sum() / ((windows.mass[past] - windows.discount[past]).sum() or 1.0)
+        fit = fit_quietly(_head(data, rows[0]), beta, basis, order, refusing=False)
         naive = np.full(len(rows), mean), np.where(np.isnan(current[rows]), mean, current[rows] / beta)
-        # The sliver of the outcome that the log does not show is taken to be like the rest.
-        forecasts.append([fit.surface.value(whole.states[rows]), *naive, realised[rows] / (1 - unseen[rows])])
+        if cohort:
+            value = fit.surface.value(whole.states)
+            forecast, outcome = value[rows], (value + returns_of(residuals(value, windows), windows.onward))[rows]
+        else:  # The sliver of the outcome that the log does not show is taken to be like the rest.
+            forecast, outcome = fit.surface.value(whole.states[rows]), realised[rows] / (1 - unseen[rows])
+        forecasts.append([forecast, *naive, outcome])
     *guesses, outcome = np.concatenate(forecasts, axis=1)
     error, by_mean, by_current = (float(np.sqrt(np.mean((guess - outcome) ** 2))) for guess in guesses)
     rows = np.concatenate(parts)
@@ -107,21 +118,13 @@ def backtest(
 def _head(data: Trajectories, rows: int) -> Trajectories:
     starts = data.run_starts[data.run_starts < rows]
     head = Trajectories.of_runs(data.columns._replace(actions=None).take(slice(rows)), starts, starts, data.reward_kind)
-    head.state_names = data.state_names
+    head.state_names, head.gap = data.state_names, data.gap
     return head
 
 
-def _last_rate(amounts: Floats, steps: Floats, linked: Flags) -> Floats:
-    """A row's own amount lies in its future, so the current rate is that of the step before."""
-    return np.roll(np.divide(amounts, steps, out=np.full(len(steps), np.nan), where=linked & (steps > 0)), 1)
-
-
-@kernel
-def _returns(linked: Flags, discount: Floats, gain: Floats) -> tuple[Floats, Floats]:
-    """The discounted reward from each row to the end of its run, and the discount at that end."""
-    realised, unseen = np.zeros(len(gain)), np.ones(len(gain))
-    for k in range(len(gain) - 2, -1, -1):
-        if linked[k]:
-            realised[k] = gain[k] + discount[k] * realised[k + 1]
-            unseen[k] = discount[k] * unseen[k + 1]
-    return realised, unseen
+def _current_rate(whole: Chunk, linked: Flags) -> Floats:
+    """NaN where there is none. A row's own amount lies in its future, so the rate is then that of the step before."""
+    if whole.data.reward_kind not in ("amount", "lump"):
+        return whole.rewards
+    paid = whole.rewards if whole.lumps is None else whole.rewards + np.roll(whole.lumps, -1)
+    return np.roll(np.divide(paid, whole.steps, out=np.full(len(paid), np.nan), where=linked & (whole.steps > 0)), 1)

@@ -14,7 +14,7 @@ from driftwise.evaluation.moments import Moments, gather_moments, plain_solver
 from driftwise.evaluation.scores import NoiseModel, Scores, gather_scores, noise_model
 from driftwise.evaluation.smoothing import Ladder, noise_root
 from driftwise.evaluation.summary import Summary
-from driftwise.evaluation.trend import Trend, find_trend
+from driftwise.evaluation.trend import Trend, find_trend, may_wander
 from driftwise.evaluation.windows import Rule
 from driftwise.evaluation.witness import Witness
 from driftwise.maths.arrays import Floats
@@ -123,7 +123,9 @@ def smoothed_estimate(
     chance = ladder.solve(ladder.nearest(float(weights @ ladder.freedom) - 0.5), sums.T)
     spread = modes.rotation @ np.hstack([chance, (rougher - solution).T * np.sqrt(weights)])
     estimate = Estimate(space, rule, coefficients, spread, scores, moments.centre, freedom, saturation)
-    trend = find_trend(summary, space, modes, rule, moments, lambda fit: scored(fit, None, False).errors())
+    if rule.proportion is None and not may_wander(scores):
+        return estimate
+    trend = find_trend(summary, space, modes, rule, moments, lambda fit: scored(fit, None, False))
     return estimate if trend is None else _averaged(estimate, trend)
 
 

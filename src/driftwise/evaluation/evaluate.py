@@ -60,14 +60,16 @@ def evaluate(
     return fit
 
 
-def fit_quietly(log: Log, discount_rate: float | str, basis: Basis | None, order: int | None) -> Fit:
-    """`evaluate`, without raising its warnings."""
+def fit_quietly(
+    log: Log, discount_rate: float | str, basis: Basis | None, order: int | None, refusing: bool = True
+) -> Fit:
+    """`evaluate`, without raising its warnings. Unless it is `refusing`, a wild reward is only one more of those."""
     beta = rate_per_unit(discount_rate, require_log(log).time_unit)
     if order is not None:
         order = whole_number(order, "order", 2, MAX_ORDER)
     plain = require_basis(basis) is not None and order is not None
     with single_threaded_blas():
-        data, summary, doubts = screened(log, beta, refusing=not plain)
+        data, summary, doubts = screened(log, beta, refusing and not plain)
         spacing, support = find_spacing(data, summary, beta), survey(data, summary.domain)
         if basis is not None and order is not None:
             rule = fixed_order(summary, spacing, beta, order)
@@ -107,8 +109,7 @@ def _default_estimate(
 ) -> tuple[Estimate, float, float]:
     """The estimate, the relative bias of its time step, and that of its memory and the log's length."""
     rule, step_bias = choose_order(data, summary, spacing, beta, order)
-    rates = spacing.kind != "amount" and not summary.has_lumps
-    rule = replace(rule, proportion=find_proportion(summary.steps_sampled, summary.domain.low, rates))
+    rule = replace(rule, proportion=find_proportion(summary.steps_sampled, summary.domain.low))
     fit = default_estimator(data, summary, support, None if basis is None else basis.space(summary.domain), rule)
 
     def refit(memory: float) -> Estimate:

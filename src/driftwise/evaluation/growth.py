@@ -20,8 +20,6 @@ _MOST_RATIO = 1e5
 _PROPORTIONAL = 0.75
 #: With fewer steps, the sizes of the moves at low and high levels are uncertain by over a fifth.
 _LEAST_STEPS = 100
-#: A line that misses by under this share of its own slope's part is as good as exact, beside a price's noise.
-_STRAIGHT = 0.01
 
 
 @dataclass(frozen=True)
@@ -32,18 +30,13 @@ class Proportion:
     low: float
     high: float
     power: float
-    #: Where the reward rate is a straight line in the state: its value at 0.
-    intercept: float | None
 
     def weights(self, states: Floats) -> Floats:
         return (states[:, self.column].clip(self.low, self.high) / self.low) ** (-2 * self.power)
 
 
-def find_proportion(sample: StepSample, lows: Floats, rates: bool) -> Proportion | None:
-    """The positive state that sets the size of both its own moves and the reward's, if there is one.
-
-    `rates` says that the sample's rewards are rates, and all that is paid.
-    """
+def find_proportion(sample: StepSample, lows: Floats) -> Proportion | None:
+    """The positive state that sets the size of both its own moves and the reward's, if there is one."""
     columns = np.flatnonzero(lows > 0).tolist()
     steps = sample.take(np.flatnonzero(sample.outcomes == LIVE)[:: len(sample.lengths) // 4096 + 1])
     found = []
@@ -57,13 +50,5 @@ def find_proportion(sample: StepSample, lows: Floats, rates: bool) -> Proportion
             # The value need not follow a reward that is steeper than its state, such as an option's.
             power = min(round(2 * reward / level) / 2, 1.0)
             if own > _PROPORTIONAL * level and power > 0:
-                intercept = _intercept(levels, steps.levels[:, -1]) if rates else None
-                found.append((reward, column, Proportion(column, max(low, high / _MOST_RATIO), high, power, intercept)))
+                found.append((reward, column, Proportion(column, max(low, high / _MOST_RATIO), high, power)))
     return max(found)[2] if found else None
-
-
-def _intercept(levels: Floats, rewards: Floats) -> float | None:
-    terms = np.column_stack([levels.min() / levels, np.ones(len(levels))])
-    line = np.linalg.lstsq(terms, rewards / levels, rcond=None)[0]
-    straight = np.std(rewards / levels - terms @ line) < _STRAIGHT * abs(line[1])
-    return float(line[0] * levels.min()) if straight else None

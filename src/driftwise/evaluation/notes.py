@@ -37,8 +37,9 @@ def notes(data: Log, summary: Summary, estimate: Estimate) -> Iterator[str]:
         )
     if rule.proportion is not None:
         name = data.state_names[rule.proportion.column]
-        grows = " It is not seen to revert, so its growth is taken to go on." * (estimate.growing > 0.5)
-        yield f"{name} moves in proportion to its level, and errors are weighted to match.{grows}"
+        yield f"{name} moves in proportion to its level, and errors are weighted to match."
+    if estimate.growing > 0.5:
+        yield "The state is not seen to revert, so its trend is taken to go on. Fixing basis and order overrules that."
     if rule.memory > 1:
         memory = f"{rule.memory:,.0f} rows" if np.isfinite(rule.memory) else "the whole return"
         yield f"The rewards that really followed disagree with a one-step fit, so its memory is {memory}."

@@ -5,8 +5,10 @@ import os
 import numpy as np
 
 from driftwise.evaluation.backtest import Backtest, backtest
+from driftwise.evaluation.calibration import calibration
 from driftwise.evaluation.fit import Fit, interval
-from driftwise.report.figures import Band, Picture, Slice, forecast_figure, slices_figure
+from driftwise.evaluation.scores import TRACED_GROUPS
+from driftwise.report.figures import Band, Picture, Slice, agreement_figure, forecast_figure, slices_figure
 from driftwise.report.page import Section, write_page
 
 _POINTS, _BARS = 200, 64
@@ -29,7 +31,7 @@ def draw(fit: Fit) -> Picture:
             Slice(
                 fit.state_names[column],
                 x[:, column],
-                Band(value, *interval(value, surface.value_error(x), 0.95, fit.certainty)),
+                Band(value, *np.clip(interval(value, surface.value_error(x), 0.95, fit.certainty), *surface.possible)),
                 Band(slope, *interval(slope, surface.gradient_error(x)[:, column], 0.95, fit.certainty)),
                 support.far(x),
                 edges,
@@ -40,14 +42,30 @@ def draw(fit: Fit) -> Picture:
 
 
 def write_report(fit: Fit, path: str | os.PathLike[str], test: Backtest | None) -> None:
-    """The summary, the warnings, the slices and the backtest on one page."""
+    """The summary, the warnings, the slices, the witness and the backtest on one page."""
     held = " Each state varies in turn, with the others held at their medians." * (len(fit.state_names) > 1)
     caption = (
         f"Bands are pointwise 95% intervals. Grey bars show where the data lies; a dotted line is far from it.{held}"
     )
-    sections = [Section("Value and gradient", caption, draw(fit)), _backtest_section(fit, test)]
+    sections = [Section("Value and gradient", caption, draw(fit)), _witness_section(fit), _backtest_section(fit, test)]
     title = f"Value over {', '.join(fit.state_names)}"
     write_page(path, title, fit.diagnostics.facts(), fit.diagnostics.warnings, sections)
+
+
+def _witness_section(fit: Fit) -> Section:
+    title = "Fitted against realised"
+    if fit.origin is None:
+        return Section(title, "A saved fit has no log to be held against.")
+    check = calibration(fit.origin, fit.surface)
+    realised = Band(check.realised, *interval(check.realised, check.error, 0.95, TRACED_GROUPS - 1))
+    text = (
+        "The rows are grouped by decile of the fitted value. In each, the discounted reward that really followed "
+        "should average the same, within its 95% interval. Past the end of a recording, the fit stands in for it."
+    )
+    numbers = zip(check.rows, check.fitted, realised.middle, realised.low, realised.high, strict=True)
+    table = [(str(i), f"{rows:,.0f}", *(f"{v:.4g}" for v in values)) for i, (rows, *values) in enumerate(numbers, 1)]
+    header = ("Group", "Rows", "Fitted", "Realised", "95% low", "95% high")
+    return Section(title, text, agreement_figure(check.fitted, realised), [header, *table])
 
 
 def _backtest_section(fit: Fit, test: Backtest | None) -> Section:
@@ -56,7 +74,7 @@ def _backtest_section(fit: Fit, test: Backtest | None) -> Section:
             return Section("Backtest", "A saved fit has no log to test on. Pass backtest= to include one.")
         try:
             test = backtest(
-                fit.origin.data, discount_rate=fit.discount_rate, basis=fit.origin.basis, order=fit.origin.order
+                fit.origin.given, discount_rate=fit.discount_rate, basis=fit.origin.basis, order=fit.origin.order
             )
         except ValueError as error:
             return Section("Backtest", f"No backtest: {error}.")

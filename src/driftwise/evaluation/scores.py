@@ -154,8 +154,7 @@ def gather_scores(
     )
     tallies: Array = table.view(TALLIES)[:, 0]
     if traced:
-        joints = Joints.joined(traced)
-        np.add.at(sums, joints.blocks, joints.incoming()[:, :, 0] * joints.head[:, :, 0])
+        Joints.joined(traced).add_to(sums)
     if model:
         noise = layout.square(noise) * max(1, 1 + 2 * tallies["overlap"].sum() / (tallies["residual2"].sum() + 1e-300))
     used = tallies["windows"] > 0

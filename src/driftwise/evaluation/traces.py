@@ -44,6 +44,10 @@ class Joints(NamedTuple):
     def joined(cls, parts: list["Joints"]) -> "Joints":
         return cls._make(map(np.concatenate, zip(*parts, strict=True)))
 
+    def add_to(self, sums: Floats) -> None:
+        """Complete the sums that `add_traced_sums` began."""
+        np.add.at(sums, self.blocks, self.incoming()[:, :, 0] * self.head[:, :, 0])
+
     def incoming(self) -> Floats:
         """[leg, function, memory]: the trace that enters each leg."""
         order = np.argsort(self.first)
@@ -91,6 +95,11 @@ def add_traced_sums(design: Design, legs: Legs, decay: Floats, terms: Floats, ou
     trace, starts = np.zeros((len(legs.open) + 1, out.shape[1])), legs.edges[legs.open]
     design.add_sums(trace, legs.edges, legs.slots, reach)
     return legs.joints(reach[starts, None], trace[:, :, None], returns[starts, None, None])
+
+
+def returns_of(terms: Floats, decay: Floats) -> Floats:
+    """Eₖ = termsₖ + decayₖ Eₖ₊₁, over a whole log."""
+    return _backwards(terms, decay, np.array([0, len(terms)]))[0]
 
 
 def with_differences(

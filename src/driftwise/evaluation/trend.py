@@ -1,8 +1,8 @@
-"""The value of a state that moves in proportion to itself at every level, under a reward that is a straight line in it.
+"""The value of a state that wanders or grows without settling, under a reward that is a straight line in it.
 
-That value is r(0) / β plus a multiple of the state. Any freer fit finds such a path reverting, because it has never
-been seen to leave its own range, and so values a growing price too low. The two are averaged, by the evidence that the
-state reverts.
+Such a state moves alike at every level, or in proportion to its level, and its value then has one unknown. Any freer
+fit finds the path reverting, because it has never been seen to leave its own range, and so values a growing price too
+low. The two are averaged, by the evidence that the state reverts.
 """
 
 from collections.abc import Callable
@@ -13,6 +13,7 @@ import numpy as np
 from driftwise.bases.modes import FREE_DEGREE, Modes
 from driftwise.bases.space import Space
 from driftwise.evaluation.moments import Moments
+from driftwise.evaluation.scores import Scores
 from driftwise.evaluation.summary import Summary
 from driftwise.evaluation.windows import Rule
 from driftwise.maths.arrays import Floats
@@ -20,10 +21,20 @@ from driftwise.maths.arrays import Floats
 #: The squared t statistic of reversion at which the two weigh the same. One random walk in twenty passes 8.2
 #: (Dickey and Fuller), and one in a hundred 11.8.
 _REVERTS = 9.0
+#: A state that has relaxed this many times has a squared t statistic of about half that, and leaves a trend no weight.
+_SETTLED = 60
 #: The states at which functions are matched. A few to each spline are enough.
 _POINTS = 512
+#: A line that misses by under this share of its slope's part is as good as exact, beside such a state's noise.
+_STRAIGHT = 0.01
 #: Where growth is within a standard error of the discount rate, the value has no useful upper bound. This sets one.
 _LEAST_MARGIN = 0.2
+
+
+def may_wander(scores: Scores) -> bool:
+    """Whether a fit's value has crossed its own range so few times that the state may never settle."""
+    crossings = scores.total("move2") / (2 * scores.total("value2") + 1e-300) * scores.total("windows")
+    return crossings < _SETTLED and scores.testimony is not None and not scores.is_contradicted
 
 
 class Trend(NamedTuple):
@@ -33,33 +44,46 @@ class Trend(NamedTuple):
     weight: float
 
 
-def find_trend(summary: Summary, space: Space, modes: Modes, rule: Rule, moments: Moments, errors_of: Callable[[Floats], Floats]) -> Trend | None:
-    """None if the log is not of this kind, or the space holds no such line. `errors_of` gives `Scores.errors` for a fit."""
-    proportion = rule.proportion
-    if proportion is None or proportion.intercept is None or summary.deaths:
+def find_trend(
+    summary: Summary, space: Space, modes: Modes, rule: Rule, moments: Moments, scores_of: Callable[[Floats], Scores]
+) -> Trend | None:
+    """None if the log is not of this kind, or the space holds no such line."""
+    proportion, columns = rule.proportion, summary.domain.informative()
+    if rule.spacing.kind == "amount" or summary.has_lumps or summary.deaths or not (proportion or len(columns) == 1):
         return None
-    states = summary.sample[:: len(summary.sample) // _POINTS + 1]
-    x = states[:, proportion.column] / proportion.high
-    weights = 1 / np.maximum(x, proportion.low / proportion.high)
-    given = (space.matrix(states) * weights).T
+    steps = summary.steps_sampled.take(slice(None, None, len(summary.sample) // _POINTS + 1))
+    x = steps.levels[:, columns[0] if proportion is None else proportion.column]
+    if proportion is None:
+        x, weights = (x - summary.domain.mean[columns[0]]) / summary.domain.spread[columns[0]], np.ones(len(x))
+    else:
+        x, weights = x / proportion.high, proportion.high / np.maximum(x, proportion.low)
+    terms, rewards = np.column_stack([weights, weights * x]), weights * steps.levels[:, -1]
+    line = np.linalg.lstsq(terms, rewards, rcond=None)[0]
+    if not np.std(rewards - terms @ line) < _STRAIGHT * abs(line[1]):
+        return None
+    given = (space.matrix(steps.states) * weights).T
 
     def matched(values: Floats, degree: int) -> Floats:
         smooth = modes.rotation[:, modes.degree <= degree]
         return smooth @ np.linalg.lstsq(given @ smooth, values * weights, rcond=None)[0]
 
-    constant, slope, bend = matched(x**0, 1), matched(x, 1), matched(x * np.log(x), 2 * FREE_DEGREE)
-    fall = slope @ moments.matrix @ slope
-    # A state that grew faster than the discount has no such value.
-    if not (fall > 0 and np.allclose(given @ slope, x * weights) and np.allclose(given @ constant, weights)):
+    lines = np.column_stack([matched(x**0, 1), matched(x, 1)])
+    # The unknown is the constant that a drift adds, or the multiple that growth does. The residuals of a state that
+    # reverts fall with `level`.
+    (constant, slope), (base, steepness) = lines.T, line / rule.beta
+    if proportion is None:
+        known, unknown, level = steepness * slope, constant, slope
+    else:
+        known, unknown, level = base * constant, slope, matched(x * np.log(x), 2 * FREE_DEGREE)
+    fall = unknown @ moments.matrix @ unknown
+    if not (fall > 0 and np.allclose(given @ lines, terms, atol=1e-6)):  # Growth past the discount has no such value.
         return None
-    base = constant * proportion.intercept / rule.beta
-    multiple = slope @ (moments.vector - moments.matrix @ base) / fall
-    coefficients = base + multiple * slope
-    errors = errors_of(coefficients)
-    # If the state reverts, it grows less at high levels, and the residuals fall with its logarithm.
-    along, across = errors @ slope, errors @ bend
+    multiple = unknown @ (moments.vector - moments.matrix @ known) / fall
+    scores = scores_of(known + multiple * unknown)
+    along, across = (scores.errors() @ function for function in (unknown, level))
     variance = across @ across - (across @ along) ** 2 / (along @ along + 1e-300)
-    evidence = (bend @ (moments.vector - moments.matrix @ coefficients)) ** 2 / (abs(variance) + 1e-300)
-    # The multiple is 1 / (β − growth), whose errors are larger upwards than its slope at the estimate says.
-    skew = 1 / max(1 - np.linalg.norm(along) / abs(fall * multiple), _LEAST_MARGIN)
-    return Trend(coefficients, np.outer(slope, along) * skew / fall, float(1 - np.tanh((evidence - _REVERTS) / 4)) / 2)
+    excess = level @ (moments.vector - moments.matrix @ (known + multiple * unknown))
+    weight = (1 - np.tanh((excess**2 / (abs(variance) + 1e-300) - _REVERTS) / 4)) / 2
+    # A multiple is 1 / (β − growth), whose errors are larger upwards than its slope at the estimate says.
+    margin = 1.0 if proportion is None else max(1 - np.linalg.norm(along) / abs(fall * multiple), _LEAST_MARGIN)
+    return Trend(known + multiple * unknown, np.outer(unknown, along) / (fall * margin), float(weight))

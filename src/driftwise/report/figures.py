@@ -86,6 +86,17 @@ def forecast_figure(x: Array, name: str, forecast: Floats, realised: Floats) -> 
     return figure
 
 
+def agreement_figure(fitted: Floats, realised: Band) -> Picture:
+    """Means of what happened against means of what was fitted, over the line on which they would agree."""
+    figure = Picture(figsize=(10, 3.8), layout="constrained")
+    axes, reach = figure.add_subplot(), (realised.middle - realised.low, realised.high - realised.middle)
+    axes.axline((fitted[0], fitted[0]), slope=1, color=_BLUE, linewidth=1, label="agreement")
+    axes.errorbar(fitted, realised.middle, reach, fmt="o", color=_ORANGE, label="mean realised, with its 95% interval")
+    figure.legend(frameon=False, loc="outside upper right", ncols=2)
+    _label(axes, "mean fitted value", "discounted reward")
+    return figure
+
+
 def panels_figure(nodes: Floats, names: Sequence[str], panels: Mapping[str, Floats]) -> Picture:
     """One panel per function: a curve over one row of `nodes`, or a map over two, with the first varying fastest."""
     columns = min(len(panels), 3)
