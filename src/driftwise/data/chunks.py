@@ -57,7 +57,7 @@ class Chunk:
     @cached_property
     def acted(self) -> Flags:
         """Whether the row's action is known."""
-        return ~np.isnan(self.actions).any(axis=1)
+        return np.asarray(~np.isnan(self.actions).any(axis=1))
 
     @cached_property
     def lumps(self) -> Floats | None:

@@ -192,7 +192,7 @@ def _left(hazards: Floats, ends: Floats, starts: Floats, beyond: Floats | float,
     # What follows a live row does not depend on the wait for it. So the guess falls as a quiet customer grows likelier
     # to have left, and rises as a renewal falls due.
     running = _until_here(1 - hazards.sum(axis=2))
-    live, dead = (running[:, :-1] * hazards[..., outcome] * np.exp(-ends) for outcome in (LIVE, DEAD))
+    live, dead = running[:, :-1] * np.exp(-ends) * np.moveaxis(hazards, 2, 0)
     dead_end = live.sum(axis=1, keepdims=True) < _FEW_LIVE * dead.sum(axis=1, keepdims=True)
     live, dead = _from_here_on(live + dead * dead_end), _from_here_on(dead * ~dead_end)
     share = live[:, :1] / (live[:, :1] + dead[:, :1] + 1e-300)
@@ -222,4 +222,4 @@ def _from_here_on(values: Floats) -> Floats:
 
 def _until_here(factors: Floats) -> Floats:
     """The products of the factors before each bin, and of all."""
-    return np.cumprod(np.column_stack([np.ones(len(factors)), factors]), axis=1)
+    return np.column_stack([np.ones(len(factors)), np.cumprod(factors, axis=1)])

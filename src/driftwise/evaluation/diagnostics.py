@@ -56,7 +56,8 @@ class Diagnostics:
         if "noise_lag" in content:
             content = dict(content, between_rows=content["reward_kind"].replace("rate", "sampled"), notes=())
             content["memory"] = 1.0 + content.pop("noise_lag")
-        return cls(**content | {name: tuple(content[name]) for name in ("warnings", "notes")})
+        texts: dict[str, Any] = {name: tuple(content[name]) for name in ("warnings", "notes")}
+        return cls(**content | texts)
 
     def facts(self) -> list[str]:
         """The summary, a line per topic."""

@@ -88,13 +88,14 @@ def smoothed_estimate(
     flexible = max(
         ladder.nearest(min(0.6 * ladder.freedom[-1] if near is None else 2 * near, moments.windows / 100)), rigid
     )
-    rescoring = len(data) < _RESCORE_BELOW
+    rescoring = len(data) < _RESCORE_BELOW or rule.memory > 1
 
     def scored(coefficients: Floats, model: NoiseModel | None, last: bool) -> Scores:
         witness = _witness(summary, space, coefficients, moments) if last and witnessed and rule.memory == 1 else None
         return gather_scores(data, layout, rule, coefficients, moments.centre, model, at_most, witness)
 
-    pilots = ladder.solutions[[rigid, flexible]] @ modes.rotation.T
+    # With a memory, a rare state's rows share one outcome, and a flexible pilot would hide all its noise.
+    pilots = ladder.solutions[[rigid, flexible if rule.memory == 1 else rigid]] @ modes.rotation.T
     scores = scored(pilots[1], noise_model(data, layout, rule, pilots, moments.unit), not rescoring)
     noise = modes.square(scores.noise)
     if rule.memory > 1:

@@ -11,7 +11,7 @@ import numpy as np
 
 from driftwise.evaluation.steps import LIVE, StepSample
 from driftwise.evaluation.strata import Strata
-from driftwise.maths.arrays import Flags, Floats, Ints
+from driftwise.maths.arrays import Floats, Ints
 
 #: Evidence is significant at this many standard errors.
 _Z = 3.0
@@ -118,7 +118,7 @@ def _seldom_repeats(steps: StepSample) -> bool:
         keys = np.unique(keys * len(keys) + np.unique(column, return_inverse=True)[1], return_inverse=True)[1]
     counts = np.bincount(keys)
     by_chance = counts @ (counts - 1) / len(keys)
-    repeats: Flags = ~steps.moves.any(axis=1)
+    repeats = ~steps.moves.any(axis=1)
     return bool(repeats.sum() < min(by_chance / 4, by_chance - _Z * np.sqrt(by_chance)))
 
 
@@ -129,5 +129,5 @@ def _is_noise(steps: StepSample, stratum: Ints) -> bool:
     # Over two steps, white noise moves as far as over one. A walk moves twice as far, and a switch not at all.
     if not twice.any() or not 0.6 < np.mean(steps.double_moves[twice] ** 2) / once < 1.4:
         return False
-    moving = np.flatnonzero(steps.moves[:, :-1].any(axis=0))
+    moving = np.flatnonzero(steps.moves[:, :-1].any(axis=0)).tolist()
     return once < steps.levels[:, -1].var() or all(_shrinkage(steps, i, stratum).is_under(_FLAT) for i in moving)

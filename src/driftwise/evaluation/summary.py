@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -136,7 +136,9 @@ def summarise(data: Log, beta: float) -> Summary:
     sampled = StepSample.joined(sums.picked_steps or [(np.zeros(1, np.int64), only)])
     return Summary(
         domain,
-        *ranges[:3],
+        reward_range=ranges[0],
+        rate_range=ranges[1],
+        lump_range=ranges[2],
         gap=gap / beta,
         gaps=int(counts[~kept].sum() + breaks),
         steps=int(counts[kept].sum() + fatal),
@@ -174,7 +176,7 @@ def _gathered(data: Log, beta: float, of: str, origin: Floats, names: tuple[str,
     return sums, Domain(names, sums.low[:width], sums.high[:width], origin + shift, covariance, origin.copy())
 
 
-def _bin_start(slots: Ints) -> Floats:
+def _bin_start(slots: Any) -> Any:
     return (np.asarray(slots, np.int64) << _DROPPED_BITS).view(np.float64) / NUDGE
 
 
@@ -199,7 +201,8 @@ def _sums(of: str, origin: Floats, beta: float, gap: float | None, chunks: Itera
         ):
             _add_extremes(frozen(values), extreme)
         flagged = (np.count_nonzero(flags[own]) for flags in (chunk.terminal, chunk.fatal))
-        counts += *flagged, len(follow_ups), follow_ups.sum(), np.count_nonzero(chunk.joined[own] != joined[own])
+        breaks = np.count_nonzero(chunk.joined[own] != joined[own])
+        counts += np.array([*flagged, len(follow_ups), follow_ups.sum(), breaks])
         picked_steps += [(numbers, StepSample.at(chunk, rows, joined, beta))] if len(rows) else []
     used = {int(slot): steps[slot].copy() for slot in np.flatnonzero(steps[:, 0])}
     return _Sums(extremes[:, 0].min(axis=1), extremes[:, 1].max(axis=1), products, used, counts, picked, picked_steps)

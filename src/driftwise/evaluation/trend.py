@@ -18,9 +18,9 @@ from driftwise.evaluation.summary import Summary
 from driftwise.evaluation.windows import Rule
 from driftwise.maths.arrays import Floats
 
-#: The squared t statistic of reversion at which the two weigh the same. One random walk in twenty passes 8.2
-#: (Dickey and Fuller), and one in a hundred 11.8.
-_REVERTS = 9.0
+#: The squared t statistic of reversion at which the two weigh the same. One random walk in five passes the first, and
+#: one in twenty the second (Dickey and Fuller). What moves in proportion to itself is the likelier never to revert.
+_REVERTS, _REVERTS_IN_PROPORTION = 4.5, 8.2
 #: A state that has relaxed this many times has a squared t statistic of about half that, and leaves a trend no weight.
 _SETTLED = 60
 #: The states at which functions are matched. A few to each spline are enough.
@@ -83,7 +83,8 @@ def find_trend(
     along, across = (scores.errors() @ function for function in (unknown, level))
     variance = across @ across - (across @ along) ** 2 / (along @ along + 1e-300)
     excess = level @ (moments.vector - moments.matrix @ (known + multiple * unknown))
-    weight = (1 - np.tanh((excess**2 / (abs(variance) + 1e-300) - _REVERTS) / 4)) / 2
+    evidence = excess**2 / (abs(variance) + 1e-300) - (_REVERTS if proportion is None else _REVERTS_IN_PROPORTION)
+    weight = (1 - np.tanh(evidence / 4)) / 2  # Akaike's.
     # A multiple is 1 / (β − growth), whose errors are larger upwards than its slope at the estimate says.
     margin = 1.0 if proportion is None else max(1 - np.linalg.norm(along) / abs(fall * multiple), _LEAST_MARGIN)
     return Trend(known + multiple * unknown, np.outer(unknown, along) / (fall * margin), float(weight))
