@@ -1,6 +1,7 @@
 """From moments to an estimate with its covariance: the plain estimator, and the smoothed one."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -31,6 +32,8 @@ _SPARSE_PRICE = 6.0
 _PERSISTENT = 0.3
 #: With a memory, each mode's variance comes from this many groups of blocks, and so is good to a fifth.
 _NOISE_GROUPS = 64
+#: A guide that is nearly a cubic has no scale of its own, and a larger one would only magnify its wiggles.
+_MOST_SCALE = 2.0
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,8 @@ class Estimate:
     freedom: float
     #: The share of the space's freedom that the fit uses.
     saturation: float = 1.0
+    #: Whether dropping terms competed with smoothing them.
+    sparse: bool = False
     #: The weight given to a `Trend`.
     growing: float = 0.0
 
@@ -74,15 +79,19 @@ def smoothed_estimate(
     near: float | None = None,
     at_most: int | None = None,
     witnessed: bool = True,
+    guide: Estimate | None = None,
 ) -> Estimate:
     """The average of a ladder of penalised fits, weighted by how well each explains the log.
 
     With `sparse`, a second ladder that drops the weakest terms first competes with the one that smooths.
-    `near` is the freedom that a fit on a smaller space used.
+    `near` is the freedom that a fit on a smaller space used. With a `guide` on the same space, the ladder only
+    corrects a multiple of that.
     """
     layout, modes = layout_for(space, len(data)), modes_of(space)
     moments = gather_moments(data, layout, rule, at_most)
-    vector = moments.vector @ modes.rotation
+    scale = 0.0 if guide is None else _scale_of(guide.coefficients, modes, moments)
+    start = np.zeros(space.size) if guide is None else scale * guide.coefficients
+    vector = (moments.vector - moments.matrix @ start) @ modes.rotation
     ladder = Ladder.climb(modes.square(moments.matrix), vector, modes, moments.windows, near)
     rigid = ladder.polynomials - 1
     flexible = max(
@@ -95,7 +104,7 @@ def smoothed_estimate(
         return gather_scores(data, layout, rule, coefficients, moments.centre, model, at_most, witness)
 
     # With a memory, a rare state's rows share one outcome, and a flexible pilot would hide all its noise.
-    pilots = ladder.solutions[[rigid, flexible if rule.memory == 1 else rigid]] @ modes.rotation.T
+    pilots = start + ladder.solutions[[rigid, flexible if rule.memory == 1 else rigid]] @ modes.rotation.T
     scores = scored(pilots[1], noise_model(data, layout, rule, pilots, moments.unit), not rescoring)
     noise = modes.square(scores.noise)
     if rule.memory > 1:
@@ -111,9 +120,9 @@ def smoothed_estimate(
             votes = rival.weights(costs, _SPARSE_PRICE)
             choices.insert(0, (votes @ rival.solutions, float(votes @ rival.freedom)))
     for solution, freedom in choices:  # noqa: B007
-        coefficients = modes.rotation @ solution
+        coefficients = start + modes.rotation @ solution
         # The pilot's own error can upset the witness, so only the fit itself is found wrong.
-        again = rescoring or (scores.testimony is not None and scores.testimony.is_suspect)
+        again = rescoring or scores.is_contradicted
         scores = scored(coefficients, None, True) if again else scores
         if scores.persistence()[0] < _PERSISTENT:
             break
@@ -121,13 +130,23 @@ def smoothed_estimate(
     rungs = np.arange(len(weights))
     rougher = ladder.solutions[np.minimum(rungs + _BIAS_RUNGS * (rungs > rigid), rungs[-1])]
     sums = scores.errors() @ modes.rotation
-    chance = ladder.solve(ladder.nearest(float(weights @ ladder.freedom) - 0.5), sums.T)
-    spread = modes.rotation @ np.hstack([chance, (rougher - solution).T * np.sqrt(weights)])
-    estimate = Estimate(space, rule, coefficients, spread, scores, moments.centre, freedom, saturation)
+    solve = partial(ladder.solve, ladder.nearest(float(weights @ ladder.freedom) - 0.5))
+    spread = modes.rotation @ np.hstack([solve(sums.T), (rougher - solution).T * np.sqrt(weights)])
+    if guide is not None:  # What the correction is too smooth to mend of the guide's own errors.
+        mended = modes.rotation @ solve(modes.rotation.T @ (moments.matrix @ guide.spread))
+        spread, freedom = np.hstack([spread, scale * (guide.spread - mended)]), max(freedom, scale and guide.freedom)
+    estimate = Estimate(space, rule, coefficients, spread, scores, moments.centre, freedom, saturation, sparse)
     if rule.proportion is None and not may_wander(scores):
         return estimate
     trend = find_trend(summary, space, modes, rule, moments, lambda fit: scored(fit, None, False))
     return estimate if trend is None else _averaged(estimate, trend)
+
+
+def _scale_of(shape: Floats, modes: Modes, moments: Moments) -> float:
+    """The multiple of a shape that, with a cubic beside it, solves the equations."""
+    both = np.column_stack([shape, modes.rotation[:, modes.degree <= FREE_DEGREE]])
+    scale = np.linalg.lstsq(both.T @ moments.matrix @ both, both.T @ moments.vector, rcond=None)[0][0]
+    return float(np.clip(scale, 0, _MOST_SCALE))
 
 
 def _averaged(estimate: Estimate, trend: Trend) -> Estimate:

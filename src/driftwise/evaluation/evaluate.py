@@ -21,7 +21,7 @@ from driftwise.evaluation.memory import with_enough_memory
 from driftwise.evaluation.order import choose_order, fixed_order
 from driftwise.evaluation.origin import Origin, fingerprint
 from driftwise.evaluation.refusals import refuse_several_series, refuse_short_horizon
-from driftwise.evaluation.selection import default_estimator
+from driftwise.evaluation.selection import default_estimate
 from driftwise.evaluation.spacing import Spacing, find_spacing
 from driftwise.evaluation.step_bias import coarse_step_bias, short_log_bias
 from driftwise.evaluation.summary import Summary, summarise
@@ -110,12 +110,7 @@ def _default_estimate(
     """The estimate, the relative bias of its time step, and that of its memory and the log's length."""
     rule, step_bias = choose_order(data, summary, spacing, beta, order)
     rule = replace(rule, proportion=find_proportion(summary.steps_sampled, summary.domain.low))
-    fit = default_estimator(data, summary, support, None if basis is None else basis.space(summary.domain), rule)
-
-    def refit(memory: float) -> Estimate:
-        weighted = spacing if spacing.censoring else find_spacing(data, summary, beta, traced=True)
-        return fit(replace(rule.in_single_steps(), spacing=weighted, memory=memory))
-
-    estimate, memory_bias = with_enough_memory(fit(rule), refit)
+    first = default_estimate(data, summary, support, None if basis is None else basis.space(summary.domain), rule)
+    estimate, memory_bias = with_enough_memory(data, summary, first)
     step_bias = max(step_bias, coarse_step_bias(summary, estimate))
     return estimate, step_bias, float(np.hypot(memory_bias, short_log_bias(estimate)))

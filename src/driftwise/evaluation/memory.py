@@ -1,9 +1,12 @@
 """Lengthening the estimator's memory until it agrees with the rewards that really followed."""
 
-from collections.abc import Callable
+from dataclasses import replace
 
-from driftwise.evaluation.estimate import Estimate
+from driftwise.data.passes import Log
+from driftwise.evaluation.estimate import Estimate, smoothed_estimate
 from driftwise.evaluation.scores import TRACED_GROUPS
+from driftwise.evaluation.spacing import find_spacing
+from driftwise.evaluation.summary import Summary
 from driftwise.evaluation.witness import RUNGS
 
 #: Once the states are known to leave something out, the burden of proof turns round: a memory is long enough
@@ -11,7 +14,7 @@ from driftwise.evaluation.witness import RUNGS
 _AGREES = 0.5
 
 
-def with_enough_memory(first: Estimate, refit: Callable[[float], Estimate]) -> tuple[Estimate, float]:
+def with_enough_memory(data: Log, summary: Summary, first: Estimate) -> tuple[Estimate, float]:
     """`first`, or the fit with the shortest memory whose answer agrees with every longer one; and its relative bias."""
     testimony = first.scores.testimony
     if testimony is None or not testimony.is_suspect:
@@ -20,4 +23,10 @@ def with_enough_memory(first: Estimate, refit: Callable[[float], Estimate]) -> t
         return first, testimony.distance(0)
     agree = (rung for rung in range(1, RUNGS - 1) if testimony.disagreements(rung, TRACED_GROUPS).max() < _AGREES)
     rung = next(agree, RUNGS - 1)
-    return refit(float(testimony.witness.memories[rung])), testimony.distance(rung) if rung < RUNGS - 1 else 0.0
+    rule = first.rule.in_single_steps()
+    spacing = rule.spacing if rule.spacing.censoring else find_spacing(data, summary, rule.beta, traced=True)
+    rule = replace(rule, spacing=spacing, memory=float(testimony.witness.memories[rung]))
+    # Where rows are few, a long memory has fewer outcomes still, and the one-step fit's shape is the steadier guide.
+    guide = None if first.sparse else first
+    estimate = smoothed_estimate(data, summary, first.space, rule, sparse=first.sparse, guide=guide)
+    return estimate, testimony.distance(rung) if rung < RUNGS - 1 else 0.0

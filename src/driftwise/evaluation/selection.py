@@ -1,8 +1,5 @@
 """The default estimator's choice of space."""
 
-from collections.abc import Callable
-from functools import partial
-
 import numpy as np
 
 from driftwise.bases.layout import layout_for
@@ -24,33 +21,25 @@ _MAX_ADDED_TERMS = 300
 _SCREENING_WORK = 2e10
 
 
-def default_estimator(
-    data: Log, summary: Summary, support: Support, space: Space | None, rule: Rule
-) -> Callable[[Rule], Estimate]:
-    """A function that gives the smoothed estimate on `space`, or on a space chosen from the data."""
+def default_estimate(data: Log, summary: Summary, support: Support, space: Space | None, rule: Rule) -> Estimate:
+    """The smoothed estimate on `space`, or on a space chosen from the data."""
     columns = summary.domain.informative()
     if space is not None or not columns:
-        return partial(smoothed_estimate, data, summary, space or Space.constant())
+        return smoothed_estimate(data, summary, space or Space.constant(), rule)
     if len(columns) not in TENSOR_SIZES:
-        return partial(
-            smoothed_estimate, data, summary, _screened_space(data, summary, support, columns, rule), sparse=True
-        )
-
-    def refined(rule: Rule) -> Estimate:
-        # A long log skips the smallest, because a second round of passes would cost more than the larger size.
-        # With a memory, a row costs in proportion to the size.
-        first, *larger = TENSOR_SIZES[len(columns)][len(data) > _LONG_LOG and rule.memory == 1 :]
-        estimate = smoothed_estimate(data, summary, tensor_space(support, columns, first), rule)
-        for size in larger:
-            if estimate.saturation < _SATURATED ** len(columns):
-                break
-            finer = tensor_space(support, columns, size)
-            if estimate.space.size < finer.size < summary.steps / _ROWS_PER_FUNCTION:
-                near = estimate.freedom if size == larger[-1] and len(columns) > 1 else None
-                estimate = smoothed_estimate(data, summary, finer, rule, near=near)
-        return estimate
-
-    return refined
+        screened = _screened_space(data, summary, support, columns, rule)
+        return smoothed_estimate(data, summary, screened, rule, sparse=True)
+    # A long log skips the smallest, because a second round of passes would cost more than the larger size.
+    first, *larger = TENSOR_SIZES[len(columns)][len(data) > _LONG_LOG :]
+    estimate = smoothed_estimate(data, summary, tensor_space(support, columns, first), rule)
+    for size in larger:
+        if estimate.saturation < _SATURATED ** len(columns):
+            break
+        finer = tensor_space(support, columns, size)
+        if estimate.space.size < finer.size < summary.steps / _ROWS_PER_FUNCTION:
+            near = estimate.freedom if size == larger[-1] and len(columns) > 1 else None
+            estimate = smoothed_estimate(data, summary, finer, rule, near=near)
+    return estimate
 
 
 def _screened_space(data: Log, summary: Summary, support: Support, columns: list[int], rule: Rule) -> Space:
