@@ -75,7 +75,7 @@ def test_measurement_noise_is_found_and_its_bias_removed(step, memory):
         fit = dw.evaluate(noisy, discount_rate=1)
     assert fit.gradient([0.0])[0, 0] == pytest.approx(0.5, rel=0.06)
     assert dw.evaluate(noisy, discount_rate=1, basis=dw.Polynomial(1), order=2).gradient([0.0])[0, 0] < 0.42
-    assert dw.evaluate(log, discount_rate=1).diagnostics.noise_lag == 0
+    assert dw.evaluate(log, discount_rate=1).diagnostics.memory == 1
 
 
 def test_tails_stay_near_what_the_rewards_allow():

@@ -29,8 +29,9 @@ def test_the_report_is_complete_self_contained_and_escaped(fit, tmp_path):
     assert "<script" not in page
     assert "&lt;script&gt;" in page
     assert "{{ 7*7 }}" in page
-    assert re.findall(r'(?:src|href)="(\w+):', page) == ["data", "data"]
+    assert re.findall(r'(?:src|href)="(\w+):', page) == ["data"] * 3
     assert "1 gap(s)" in page
+    assert "by decile" in page
     assert "current reward × horizon" in page
 
 

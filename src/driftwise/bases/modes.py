@@ -1,7 +1,7 @@
 """A space rewritten in modes, from the constant up to the most wiggly, so that smoothing is a diagonal penalty."""
 
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -48,8 +48,7 @@ def modes_of(space: Space) -> Modes:
 def _axis_modes(axis: Axis) -> tuple[Floats, Ints, Floats]:
     count = np.arange(axis.size)
     if isinstance(axis, SplineAxis) and axis.mixing is None:
-        nodes = np.interp(np.arange(0.125, axis.size - 3, 0.25), count[:-2], axis.breaks)
-        rotation, frequency = spline_modes(axis, nodes, np.full(len(nodes), 1 / len(nodes)))
+        rotation, frequency = _cell_modes(axis) if len(axis.pieces.lookup) else _even_modes(axis.size)
         return rotation, count, frequency
     degree = (
         0 * count
@@ -59,6 +58,18 @@ def _axis_modes(axis: Axis) -> tuple[Floats, Ints, Floats]:
         else count + 1
     )
     return np.eye(axis.size), degree, degree.astype(float)
+
+
+def _cell_modes(axis: SplineAxis) -> tuple[Floats, Floats]:
+    """Modes for which every cell weighs the same."""
+    nodes = np.interp(np.arange(0.125, axis.size - 3, 0.25), np.arange(axis.size - 2), axis.breaks)
+    return spline_modes(axis, nodes, np.full(len(nodes), 1 / len(nodes)))
+
+
+@lru_cache(16)
+def _even_modes(size: int) -> tuple[Floats, Floats]:
+    """On even knots, the modes do not depend on the range."""
+    return _cell_modes(SplineAxis(0, np.linspace(0, 1, size - 2)))
 
 
 def spline_modes(axis: SplineAxis, nodes: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -17,7 +17,7 @@ from driftwise.evaluation.smoothing import Ladder, noise_root
 from driftwise.evaluation.summary import Summary
 from driftwise.evaluation.trend import Trend, find_trend, may_wander
 from driftwise.evaluation.windows import Rule
-from driftwise.evaluation.witness import Witness
+from driftwise.evaluation.witness import FEW_RUNGS, MANY_RUNGS, Witness
 from driftwise.maths.arrays import Floats
 
 #: The plain estimator's error bars come from about this many rows.
@@ -34,6 +34,9 @@ _PERSISTENT = 0.3
 _NOISE_GROUPS = 64
 #: A guide that is nearly a cubic has no scale of its own, and a larger one would only magnify its wiggles.
 _MOST_SCALE = 2.0
+#: A first look at the witness takes half the log past the first of these sizes, and a third past the second, which
+#: keeps its cost under a tenth of the fit's.
+_THINNED_ABOVE = (1 << 18, 1 << 21)
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ def plain_estimate(data: Log, summary: Summary, space: Space, rule: Rule) -> Est
     moments = gather_moments(data, layout, rule)
     solve = plain_solver(moments.matrix, space)
     coefficients = solve(moments.vector[:, None])[:, 0]
-    witness = _witness(summary, space, coefficients, moments)
+    witness = _witness(summary, space, coefficients, moments, FEW_RUNGS)
     scores = gather_scores(data, layout, rule, coefficients, moments.centre, None, PLAIN_SCORE_ROWS, witness)
     spread = solve(scores.errors().T)
     spread *= np.sqrt(moments.windows / max(scores.total("windows"), 1))
@@ -99,13 +102,14 @@ def smoothed_estimate(
     )
     rescoring = len(data) < _RESCORE_BELOW or rule.memory > 1
 
-    def scored(coefficients: Floats, model: NoiseModel | None, last: bool) -> Scores:
-        witness = _witness(summary, space, coefficients, moments) if last and witnessed and rule.memory == 1 else None
+    def scored(coefficients: Floats, model: NoiseModel | None, rungs: int = 0) -> Scores:
+        heard = rungs and witnessed and rule.memory == 1
+        witness = _witness(summary, space, coefficients, moments, rungs) if heard else None
         return gather_scores(data, layout, rule, coefficients, moments.centre, model, at_most, witness)
 
     # With a memory, a rare state's rows share one outcome, and a flexible pilot would hide all its noise.
     pilots = start + ladder.solutions[[rigid, flexible if rule.memory == 1 else rigid]] @ modes.rotation.T
-    scores = scored(pilots[1], noise_model(data, layout, rule, pilots, moments.unit), not rescoring)
+    scores = scored(pilots[1], noise_model(data, layout, rule, pilots, moments.unit), FEW_RUNGS * (not rescoring))
     noise = modes.square(scores.noise)
     if rule.memory > 1:
         noise = _inflated(noise, scores.centred(scores.blocks, min(len(scores.blocks), _NOISE_GROUPS)), modes)
@@ -121,11 +125,11 @@ def smoothed_estimate(
             choices.insert(0, (votes @ rival.solutions, float(votes @ rival.freedom)))
     for solution, freedom in choices:  # noqa: B007
         coefficients = start + modes.rotation @ solution
-        # The pilot's own error can upset the witness, so only the fit itself is found wrong.
-        again = rescoring or scores.is_contradicted
-        scores = scored(coefficients, None, True) if again else scores
+        scores = scored(coefficients, None, FEW_RUNGS) if rescoring else scores
         if scores.persistence()[0] < _PERSISTENT:
             break
+    if scores.is_contradicted:  # Look closer, and at the fit itself: a pilot's own error can upset the witness.
+        scores = scored(coefficients, None, MANY_RUNGS)
 
     rungs = np.arange(len(weights))
     rougher = ladder.solutions[np.minimum(rungs + _BIAS_RUNGS * (rungs > rigid), rungs[-1])]
@@ -138,7 +142,7 @@ def smoothed_estimate(
     estimate = Estimate(space, rule, coefficients, spread, scores, moments.centre, freedom, saturation, sparse)
     if rule.proportion is None and not may_wander(scores):
         return estimate
-    trend = find_trend(summary, space, modes, rule, moments, lambda fit: scored(fit, None, False))
+    trend = find_trend(summary, space, modes, rule, moments, lambda fit: scored(fit, None))
     return estimate if trend is None else _averaged(estimate, trend)
 
 
@@ -163,10 +167,11 @@ def _averaged(estimate: Estimate, trend: Trend) -> Estimate:
     )
 
 
-def _witness(summary: Summary, space: Space, coefficients: Floats, moments: Moments) -> Witness:
+def _witness(summary: Summary, space: Space, coefficients: Floats, moments: Moments, rungs: int) -> Witness:
+    stride = 1 if rungs > FEW_RUNGS else int(np.searchsorted(_THINNED_ABOVE, moments.windows)) + 1
     states = summary.thinned()
     values = Function(space, coefficients).value(states)
-    return Witness.of(states, values, summary.domain.informative(), moments.horizon)
+    return Witness.of(states, values, summary.domain.informative(), moments.horizon, rungs, stride)
 
 
 def _inflated(noise: Floats, sums: Floats, modes: Modes) -> Floats:

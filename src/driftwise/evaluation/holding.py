@@ -19,7 +19,9 @@ _Z = 3.0
 _SHORT = 0.15
 #: A squared move grows as Δ to the power 1 on a diffusion and 0 between events. Coarse steps and noise lower the
 #: first, so a held rate must be significantly under the middle power, and not significantly over the flat one.
-_DIFFUSIVE, _MIDDLE, _FLAT = 0.75, 0.5, 0.1
+_MIDDLE, _FLAT = 0.5, 0.1
+#: This many steps are enough to show a plain diffusion.
+_FEW = 4096
 #: A clock is uneven if this share of its steps are off the median by a quarter. Weekends make a fifth.
 _UNEVEN = 0.3
 
@@ -30,7 +32,8 @@ def is_held(sample: StepSample, strata: Callable[[], Strata]) -> bool:
     if np.count_nonzero(timed) < 20 or is_even(sample.lengths[timed][:2048], 0.02):
         return False
     steps = sample if timed.all() else sample.take(timed)
-    if _shrinkage(steps, -1, np.zeros(len(steps.lengths), np.int64)).is_under(_DIFFUSIVE) and _is_continuous(steps):
+    few = steps.take(slice(None, None, len(steps.lengths) // _FEW + 1))
+    if _shrinkage(few, -1, np.zeros(len(few.lengths), np.int64)).is_under(_MIDDLE) and _is_continuous(few):
         return False  # Plainly a diffusion, which saves growing the strata.
     stratum = strata()(steps.states)
     reward = _shrinkage(steps, -1, stratum)

@@ -7,7 +7,7 @@ from driftwise.evaluation.estimate import Estimate, smoothed_estimate
 from driftwise.evaluation.scores import TRACED_GROUPS
 from driftwise.evaluation.spacing import find_spacing
 from driftwise.evaluation.summary import Summary
-from driftwise.evaluation.witness import RUNGS
+from driftwise.evaluation.witness import MANY_RUNGS
 
 #: Once the states are known to leave something out, the burden of proof turns round: a memory is long enough
 #: only if no longer one differs by more than this.
@@ -21,12 +21,12 @@ def with_enough_memory(data: Log, summary: Summary, first: Estimate) -> tuple[Es
         return first, 0.0
     if not testimony.is_contradicted:
         return first, testimony.distance(0)
-    agree = (rung for rung in range(1, RUNGS - 1) if testimony.disagreements(rung, TRACED_GROUPS).max() < _AGREES)
-    rung = next(agree, RUNGS - 1)
+    agree = (rung for rung in range(1, MANY_RUNGS - 1) if testimony.disagreements(rung, TRACED_GROUPS).max() < _AGREES)
+    rung = next(agree, MANY_RUNGS - 1)
     rule = first.rule.in_single_steps()
     spacing = rule.spacing if rule.spacing.censoring else find_spacing(data, summary, rule.beta, traced=True)
     rule = replace(rule, spacing=spacing, memory=float(testimony.witness.memories[rung]))
     # Where rows are few, a long memory has fewer outcomes still, and the one-step fit's shape is the steadier guide.
     guide = None if first.sparse else first
     estimate = smoothed_estimate(data, summary, first.space, rule, sparse=first.sparse, guide=guide)
-    return estimate, testimony.distance(rung) if rung < RUNGS - 1 else 0.0
+    return estimate, testimony.distance(rung) if rung < MANY_RUNGS - 1 else 0.0

@@ -14,7 +14,7 @@ from driftwise.evaluation.steps import LIVE, StepSample
 from driftwise.evaluation.strata import Strata
 from driftwise.evaluation.summary import Summary
 from driftwise.evaluation.windows import Rule, cut_windows
-from driftwise.maths.arrays import Flags, Floats
+from driftwise.maths.arrays import Array, Flags, Floats
 from driftwise.maths.compiled import kernel
 
 _SAMPLE_ROWS = 1 << 16
@@ -126,15 +126,33 @@ def _bias_products(rule: Rule, origin: float, chunks: Iterator[Chunk]) -> Floats
     products = np.zeros((5, 5))
     for chunk in map(_without_lumps, chunks):
         single, double = cut_windows(chunk, replace(rule, order=2)), cut_windows(chunk, rule)
-        k = np.flatnonzero(double.span[1 : chunk.own.stop] * single.linked[: chunk.own.stop - 1] == 2) + 1
-        k = k[k >= chunk.own.start]
-        error = single.gain[k] + single.discount[k] * single.gain[k + 1] - double.gain[k]
-        horizon = (1 - single.discount[k] * single.discount[k + 1]) / rule.beta
-        z = np.array(
-            [np.ones(len(k)), chunk.rewards[k - 1] - origin, double.gain[k] - origin * horizon, error, horizon]
-        )
-        products += z @ z.T
+        steps = single.linked, single.discount, single.gain, double.span, double.gain
+        _add_bias_products(chunk.rewards, *steps, chunk.own.start, chunk.own.stop, origin, rule.beta, products)
     return products
+
+
+@kernel
+def _add_bias_products(
+    rewards: Floats,
+    linked: Flags,
+    discount: Floats,
+    gain: Floats,
+    double_span: Array,
+    double_gain: Floats,
+    start: int,
+    stop: int,
+    origin: float,
+    beta: float,
+    out: Floats,
+) -> None:
+    for k in range(max(start, 1), stop):
+        if linked[k - 1] and double_span[k] == 2:
+            error = gain[k] + discount[k] * gain[k + 1] - double_gain[k]
+            horizon = (1 - discount[k] * discount[k + 1]) / beta
+            z = (1.0, rewards[k - 1] - origin, double_gain[k] - origin * horizon, error, horizon)
+            for i in range(5):
+                for j in range(5):
+                    out[i, j] += z[i] * z[j]
 
 
 def _without_lumps(chunk: Chunk) -> Chunk:

@@ -195,28 +195,39 @@ def _sums(of: str, origin: Floats, beta: float, gap: float | None, chunks: Itera
             continue
         own, joined = chunk.own, joined_within(chunk, gap)
         _add_steps(chunk.times, joined, own.start, own.stop, beta * NUDGE, steps)
-        follow_ups = np.zeros(0) if chunk.follow_up is None else chunk.follow_up[own][~np.isnan(chunk.follow_up[own])]
-        for values, extreme in zip(
-            (*_payments(chunk, joined), follow_ups[follow_ups > 0]), extremes[width:], strict=True
-        ):
-            _add_extremes(frozen(values), extreme)
-        flagged = (np.count_nonzero(flags[own]) for flags in (chunk.terminal, chunk.fatal))
-        breaks = np.count_nonzero(chunk.joined[own] != joined[own])
-        counts += np.array([*flagged, len(follow_ups), follow_ups.sum(), breaks])
+        rewards, rates, lumps = _payments(chunk, joined)
+        _add_extremes(rewards, extremes[width])
+        if rates is None:
+            extremes[width + 1] = extremes[width]
+        else:
+            _add_extremes(rates, extremes[width + 1])
+        if lumps is not None:
+            _add_extremes(lumps, extremes[width + 2])
+        counts[0] += np.count_nonzero(chunk.terminal[own])
+        if chunk.follow_up is not None:
+            follow_ups = chunk.follow_up[own][~np.isnan(chunk.follow_up[own])]
+            _add_extremes(frozen(follow_ups[follow_ups > 0]), extremes[width + 3])
+            counts[1:4] += np.count_nonzero(chunk.fatal[own]), len(follow_ups), follow_ups.sum()
+        if gap is not None:
+            counts[4] += np.count_nonzero(chunk.joined[own] != joined[own])
         picked_steps += [(numbers, StepSample.at(chunk, rows, joined, beta))] if len(rows) else []
     used = {int(slot): steps[slot].copy() for slot in np.flatnonzero(steps[:, 0])}
     return _Sums(extremes[:, 0].min(axis=1), extremes[:, 1].max(axis=1), products, used, counts, picked, picked_steps)
 
 
-def _payments(chunk: Chunk, joined: Flags) -> tuple[Floats, Floats, Floats]:
-    """The own rows' rewards as logged; the rates that they imply; and what is paid in an instant."""
-    lumps = np.zeros(0) if chunk.lumps is None else chunk.lumps[chunk.own]
+def _payments(chunk: Chunk, joined: Flags) -> tuple[Floats, Floats | None, Floats | None]:
+    """The own rows' rewards as logged; the rates that they imply, if they are amounts; and what is paid in an instant."""
+    lumps = None if chunk.lumps is None else chunk.lumps[chunk.own]
     if chunk.data.reward_kind != "amount":
-        return chunk.live(chunk.rewards), chunk.live(chunk.rewards), lumps
+        return chunk.live(chunk.rewards), None, lumps
     lengths, outcomes = (part[chunk.own] for part in step_outcomes(chunk, joined))
     amounts, timed, paid = chunk.rewards[chunk.own], lengths > 0, outcomes <= CENSORED
     rates = np.clip(amounts[timed] / lengths[timed], -1e140, 1e140)
-    return amounts[paid], rates, np.append(lumps, amounts[paid & ~timed])
+    return (
+        frozen(amounts[paid]),
+        frozen(rates),
+        frozen(np.append([] if lumps is None else lumps, amounts[paid & ~timed])),
+    )
 
 
 @kernel

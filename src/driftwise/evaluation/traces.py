@@ -17,8 +17,8 @@ from driftwise.data.chunks import Chunk
 from driftwise.maths.arrays import Array, Floats, Ints
 from driftwise.maths.compiled import kernel
 
-#: A product of decays is cut off here, since arithmetic on the subnormal numbers that it would reach is slow.
-NEGLIGIBLE = 1e-100
+#: A product of decays is cut off here, below rounding error and long before the slow subnormal numbers.
+NEGLIGIBLE = 1e-20
 
 
 def retention(memory: float | Floats) -> Floats:

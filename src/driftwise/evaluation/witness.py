@@ -7,21 +7,22 @@ Markov, the corrections differ only by chance, and Hausman's test says whether t
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from driftwise.bases.lanes import load, spread, store, times, times_plus
 from driftwise.evaluation.traces import NEGLIGIBLE, Joints, Legs, retention
 from driftwise.evaluation.windows import Windows
-from driftwise.maths.arrays import Array, Floats, Ints
+from driftwise.maths.arrays import Array, Flags, Floats, Ints
 from driftwise.maths.compiled import frozen, inlined, kernel
 
-#: Two registers of four lanes.
-RUNGS = 8
+#: Four memories fill a register, and are enough to find a fault. Its cure is chosen among more.
+FEW_RUNGS, MANY_RUNGS = 4, 8
 #: The cost of a row grows as the square of the number of functions. These are states, beside 1, V and V².
 _MOST_STATES = 8
-#: The last finite memory, in horizons. It discounts a third faster than the realised return does.
-_LONGEST = 3.0
+#: The memories are spaced as if the whole return were this many horizons long.
+_LONGEST = 6.0
 #: A disagreement is never significant below this share of the value's spread, where the basis's own error lies.
 _TOLERANCE = 1e-3
 #: Nor, in the mean value, below this share of its standard error. All memories give nearly the same mean on a long
@@ -31,6 +32,10 @@ _LEVEL_TOLERANCE = 0.3
 _SUSPECT, _CONTRADICTED = 2.0, 3.0
 #: Near those, a two-sided score is as rare as a one-sided one that is lower by this.
 _TWO_SIDED = 0.25
+#: A kernel takes this many rows at a time, and keeps this many sums in registers.
+_TILE, _TERMS = 128, 6
+#: Few enough stretches for each to outlast the memories, and enough to spread over the log.
+_STRETCHES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +48,13 @@ class Witness:
     box: Floats
     #: The mean products of the functions over the sample.
     gram: Floats
+    #: It hears one stretch of the log in this many.
+    stride: int
 
     @classmethod
-    def of(cls, states: Floats, values: Floats, columns: list[int], horizon: float) -> "Witness":
+    def of(
+        cls, states: Floats, values: Floats, columns: list[int], horizon: float, rungs: int, stride: int
+    ) -> "Witness":
         """For a fit with these `values` at a sample of `states`, and a `horizon` in rows."""
         if len(columns) > _MOST_STATES:  # Those that the value leans on most.
             centred = states[:, columns] - states[:, columns].mean(axis=0)
@@ -54,25 +63,43 @@ class Witness:
         low, high = np.array([(series.min(), series.max()) for series in (values, *states.T[columns])]).T
         varies = high - low > 1e-9 * np.abs(high)
         box = np.array([(low + high) / 2, 2 * varies / np.where(varies, high - low, 1)])
-        memories = np.append(max(_LONGEST * horizon, RUNGS) ** np.linspace(0, 1, RUNGS - 1), np.inf)
+        memories = np.append(max(_LONGEST * horizon, rungs) ** (np.arange(rungs - 1) / (rungs - 1)), np.inf)
         functions = _functions(frozen(values), frozen(states), np.array(columns, np.int64), box)
-        return cls(memories, np.array(columns, np.int64), box, functions.T @ functions / len(values))
+        return cls(memories, np.array(columns, np.int64), box, functions @ functions.T / len(values), stride)
+
+    def heard(self, blocks: int) -> Flags:
+        """Which blocks it hears. Traces start afresh in each stretch of them."""
+        return np.arange(blocks) * _STRETCHES // blocks % self.stride == 0
 
     def blank(self, blocks: int) -> Floats:
         """[block, function f, term, memory] for Σ z(f) · term. The terms are each function's fall, and then δ."""
-        return np.zeros((blocks, len(self.gram), len(self.gram) + 1, RUNGS))
+        return np.zeros((blocks, len(self.gram), len(self.gram) + 1, len(self.memories)))
 
     def add(self, out: Floats, legs: Legs, states: Floats, value: Floats, windows: Windows, residual: Floats) -> Joints:
-        size, slots = len(self.gram), len(legs.open) + 1
-        kept, trace, head = np.empty((slots, RUNGS)), np.empty((slots, size, RUNGS)), np.empty((slots, size + 1, RUNGS))
+        size, slots, rungs = len(self.gram), len(legs.open) + 1, len(self.memories)
+        kept, trace, head = np.empty((slots, rungs)), np.empty((slots, size, rungs)), np.empty((slots, size + 1, rungs))
         functions = _functions(frozen(value), states, self.columns, self.box)
+        heard = self.heard(len(out))
         steps = windows.span, windows.mass, windows.discount, windows.onward, residual
-        _add(functions, *steps, retention(self.memories), legs.edges, legs.blocks, legs.slots, out, kept, trace, head)
+        _add(
+            functions,
+            *steps,
+            retention(self.memories),
+            legs.edges,
+            legs.blocks,
+            legs.slots,
+            heard,
+            out,
+            kept,
+            trace,
+            head,
+        )
         return legs.joints(kept, trace, head)
 
     def testimony(self, sums: Floats, joints: Joints) -> "Testimony":
         """From what `add` left and returned."""
         _add_products(sums, joints.blocks, joints.incoming(), joints.head)
+        sums = sums[self.heard(len(sums))]
         # Orthonormal functions, the constant first, without those that the others nearly span.
         rest = self.gram[1:, 1:] - np.outer(self.gram[0, 1:], self.gram[0, 1:])
         variances, directions = np.linalg.eigh(rest)
@@ -154,15 +181,22 @@ class Testimony:
 
 @kernel
 def _functions(value: Floats, states: Floats, columns: Ints, box: Floats) -> Floats:
-    out = np.empty((len(value), 3 + len(columns)))
-    for k in range(len(value)):
-        v = min(max((value[k] - box[0, 0]) * box[1, 0], -1.0), 1.0)
-        out[k, 0], out[k, 1], out[k, 2] = 1.0, v, v * v
+    """[function, row]."""
+    out = np.empty((3 + len(columns), len(value)))
     for i in range(len(columns)):
-        column, middle, scale = columns[i], box[0, 1 + i], box[1, 1 + i]
+        row, column, middle, scale = out[3 + i], states[:, columns[i]], box[0, 1 + i], box[1, 1 + i]
         for k in range(len(value)):
-            out[k, 3 + i] = min(max((states[k, column] - middle) * scale, -1.0), 1.0)
+            row[k] = _within_one((column[k] - middle) * scale)
+    out[0], v, square, middle, scale = 1.0, out[1], out[2], box[0, 0], box[1, 0]
+    for k in range(len(value)):
+        v[k] = _within_one((value[k] - middle) * scale)
+        square[k] = v[k] * v[k]
     return out
+
+
+@inlined
+def _within_one(x: float) -> float:
+    return 1.0 if x > 1.0 else -1.0 if x < -1.0 else x
 
 
 @kernel
@@ -177,54 +211,58 @@ def _add(
     edges: Ints,
     blocks: Ints,
     slots: Ints,
+    heard: Flags,
     out: Floats,
     kept: Floats,
     trace: Floats,
     head: Floats,
 ) -> None:
-    """Four rows at a time, so that each sum is loaded and stored once for them all."""
-    size = functions.shape[1]
-    # The decay since the start of the leg is one more trace, which nothing is added to.
-    traces, terms, state = np.zeros((size + 1, 4, RUNGS)), np.zeros((size + 1, 4)), np.zeros((size + 1, RUNGS))
+    """Four memories share a register, and one function's trace runs through a tile of rows at a time."""
+    size, rungs, one_step = len(functions), len(retained), span.max() <= 1
+    terms, sums, none = np.zeros((-(-(size + 1) // _TERMS) * _TERMS, _TILE)), np.empty((_TERMS, 4)), np.zeros(_TILE)
     for leg in range(len(blocks)):
-        sums, first = out[blocks[leg]], head[slots[leg]]
-        state[:size], state[size], first[:] = 0.0, 1.0, 0.0
-        for start in range(edges[leg], edges[leg + 1], 4):
-            count = min(4, edges[leg + 1] - start)
-            for at in range(count):
-                k = np.uintp(start + at)
-                end, decay = k + np.uintp(span[k]), spread(onward[k])
-                short, long = times(decay, load(retained, 0)), times(decay, load(retained, 4))
-                for i in range(size + 1):
-                    f = functions[k, i] if i < size else 0.0
-                    terms[i, at] = mass[k] * f - discount[k] * functions[end, i] if i < size else residual[k]
-                    one = times_plus(spread(f), spread(1.0), load(state, i * RUNGS))
-                    two = times_plus(spread(f), spread(1.0), load(state, i * RUNGS + 4))
-                    store(traces, (4 * i + at) * RUNGS, one)
-                    store(traces, (4 * i + at) * RUNGS + 4, two)
-                    store(state, i * RUNGS, times(one, short))
-                    store(state, i * RUNGS + 4, times(two, long))
-            for at in range(count, 4):
-                for i in range(size + 1):
-                    terms[i, at] = 0.0
-            for r in range(RUNGS):
-                state[size, r] = state[size, r] if state[size, r] > NEGLIGIBLE else 0.0
+        slot = slots[leg]
+        trace[slot], kept[slot], head[slot] = 0.0, 1.0 * heard[blocks[leg]], 0.0
+        for start in range(edges[leg], edges[leg + 1] if heard[blocks[leg]] else 0, _TILE):
+            count, decay = min(_TILE, edges[leg + 1] - start), onward[start:]
+            own, later, spans, errors = mass[start:], discount[start:], span[start:], residual[start:]
             for i in range(size):
-                _add_tile(traces, 4 * i * RUNGS, terms, size + 1, sums, i * (size + 1) * RUNGS)
-            if state[size, RUNGS - 1] > 0.0 or traces[size, 0, RUNGS - 1] > 0.0:
-                _add_tile(traces, 4 * size * RUNGS, terms, size + 1, first, 0)
-        trace[slots[leg]], kept[slots[leg]] = state[:size], state[size]
+                now, after, term = functions[i, start:], functions[i, start + 1 :], terms[i]
+                regular = min(count, len(after)) if one_step else 0
+                for k in range(regular):  # This vectorises.
+                    term[k] = own[k] * now[k] - later[k] * after[k]
+                for k in range(regular, count):
+                    term[k] = own[k] * now[k] - later[k] * now[k + spans[k]]
+            for k in range(count):
+                terms[size, k] = errors[k]
+            for lane in range(0, rungs, 4):
+                # The decay since the start of the leg is one more trace, which nothing is added to.
+                for i in range(size + (kept[slot, lane + 3] > 0.0)):
+                    state, target = (trace[slot, i], out[blocks[leg], i]) if i < size else (kept[slot], head[slot])
+                    entering, added = load(state, lane), functions[i, start:] if i < size else none
+                    for first in range(0, size + 1, _TERMS):
+                        leaving = _run(entering, added, decay, load(retained, lane), terms[first:], count, sums)
+                        store(state, lane, leaving)
+                        for j in range(min(_TERMS, size + 1 - first)):
+                            at = (first + j) * rungs + lane
+                            store(target, at, times_plus(spread(1.0), load(sums, 4 * j), load(target, at)))
+            for r in range(rungs):
+                kept[slot, r] *= kept[slot, r] > NEGLIGIBLE
 
 
 @inlined
-def _add_tile(traces: Floats, source: int, terms: Floats, count: int, out: Floats, target: int) -> None:
-    for half in (0, 4):
-        a, b = load(traces, source + half), load(traces, source + RUNGS + half)
-        c, d = load(traces, source + 2 * RUNGS + half), load(traces, source + 3 * RUNGS + half)
-        for j in range(count):
-            at = target + j * RUNGS + half
-            total = times_plus(spread(terms[j, 1]), b, times_plus(spread(terms[j, 0]), a, load(out, at)))
-            store(out, at, times_plus(spread(terms[j, 3]), d, times_plus(spread(terms[j, 2]), c, total)))
+def _run(trace: Any, added: Floats, decay: Floats, kept: Any, terms: Floats, count: int, out: Floats) -> Any:
+    """Set `out` to Σ trace · term for the first _TERMS terms, and return the trace that the next row inherits."""
+    a = b = c = d = e = f = spread(0.0)
+    step = spread(1.0)
+    for k in range(count):
+        trace, step = times_plus(trace, step, spread(added[k])), times(spread(decay[k]), kept)
+        a, b = times_plus(trace, spread(terms[0, k]), a), times_plus(trace, spread(terms[1, k]), b)
+        c, d = times_plus(trace, spread(terms[2, k]), c), times_plus(trace, spread(terms[3, k]), d)
+        e, f = times_plus(trace, spread(terms[4, k]), e), times_plus(trace, spread(terms[5, k]), f)
+    for j, lanes in enumerate((a, b, c, d, e, f)):
+        store(out, 4 * j, lanes)
+    return times(trace, step)
 
 
 @kernel
@@ -232,5 +270,5 @@ def _add_products(sums: Floats, blocks: Ints, incoming: Floats, head: Floats) ->
     for leg in range(len(blocks)):
         for i in range(incoming.shape[1]):
             for j in range(head.shape[1]):
-                for r in range(RUNGS):
+                for r in range(head.shape[2]):
                     sums[blocks[leg], i, j, r] += incoming[leg, i, r] * head[leg, j, r]
