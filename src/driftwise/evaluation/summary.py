@@ -216,7 +216,7 @@ def _sums(of: str, origin: Floats, beta: float, gap: float | None, chunks: Itera
 
 
 def _payments(chunk: Chunk, joined: Flags) -> tuple[Floats, Floats | None, Floats | None]:
-    """The own rows' rewards as logged; the rates that they imply, if they are amounts; and what is paid in an instant."""
+    """The own rows' rewards as logged; the rates that amounts imply; and what is paid in an instant."""
     lumps = None if chunk.lumps is None else chunk.lumps[chunk.own]
     if chunk.data.reward_kind != "amount":
         return chunk.live(chunk.rewards), None, lumps
