@@ -14,7 +14,7 @@ from scipy.signal import lfilter
 from timing import fastest, header, row, timed
 
 import driftwise as dw
-from driftwise.data.streaming.runners import Runner
+from driftwise.tables.streaming.runners import Runner
 
 COLUMNS = {"time": "t", "state": "x", "reward": "r"}
 FILE_ROWS = 2_500_000

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from truths import answers
 
 import driftwise as dw
-from driftwise.data import container
+from driftwise.core import container
 
 SAVED = Path(__file__).parent / "saved" / "version-1"
 KINDS = st.sampled_from(["fit", "solution", "agent"])

@@ -14,16 +14,16 @@ if TYPE_CHECKING:
     from driftwise.control.problem import Diffusion, Simulator
     from driftwise.control.solution import Solution
     from driftwise.control.solve import solve
-    from driftwise.data.doubts import DriftwiseWarning
-    from driftwise.data.reading import read
-    from driftwise.data.streaming.scan import scan
-    from driftwise.data.trajectories import Trajectories
+    from driftwise.core.warnings import DriftwiseWarning
     from driftwise.evaluation.backtest import backtest
     from driftwise.evaluation.compare import compare
     from driftwise.evaluation.evaluate import evaluate
     from driftwise.evaluation.fit import Fit
     from driftwise.loading import load
+    from driftwise.logs.trajectories import Trajectories
     from driftwise.simulation import rollout
+    from driftwise.tables.reading import read
+    from driftwise.tables.streaming.scan import scan
 
 __all__ = [
     "CTSAC",
@@ -59,7 +59,7 @@ _HOMES = {
     "CTTD3": "agents.settings",
     "ConvergenceError": "control.outcome",
     "Diffusion": "control.problem",
-    "DriftwiseWarning": "data.doubts",
+    "DriftwiseWarning": "core.warnings",
     "Features": "bases.families",
     "Fit": "evaluation.fit",
     "Fourier": "bases.families",
@@ -67,14 +67,14 @@ _HOMES = {
     "Simulator": "control.problem",
     "Solution": "control.solution",
     "Spline": "bases.families",
-    "Trajectories": "data.trajectories",
+    "Trajectories": "logs.trajectories",
     "backtest": "evaluation.backtest",
     "compare": "evaluation.compare",
     "evaluate": "evaluation.evaluate",
     "load": "loading",
-    "read": "data.reading",
+    "read": "tables.reading",
     "rollout": "simulation",
-    "scan": "data.streaming.scan",
+    "scan": "tables.streaming.scan",
     "solve": "control.solve",
     "train": "agents.train",
 }

@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING
 
 import driftwise
-from driftwise.data import container
+from driftwise.core import container
 
 if TYPE_CHECKING:
     from driftwise.bases.families import Basis

@@ -10,10 +10,10 @@ from driftwise.agents.agent import Agent
 from driftwise.control.problem import Problem
 from driftwise.control.solution import Solution
 from driftwise.control.stepper import Stepper, natural_step
-from driftwise.data.callbacks import checked
-from driftwise.data.checks import points, positive_number, whole_number
-from driftwise.data.trajectories import Trajectories
-from driftwise.maths.arrays import Floats
+from driftwise.core.arguments import points, positive_number, whole_number
+from driftwise.core.arrays import Floats
+from driftwise.core.user_functions import checked
+from driftwise.logs.trajectories import Trajectories
 
 MAX_ROWS = 50_000_000
 _HORIZONS, _STEPS, _ENDLESS = 8, 1000, 100_000

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import driftwise as dw
-from driftwise.data.container import FORMAT_VERSION
+from driftwise.core.container import FORMAT_VERSION
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from environments import Regulator

@@ -10,11 +10,11 @@ import numpy as np
 from driftwise.agents.networks import Network, best_action, drawn_action, least_value
 from driftwise.agents.scales import Scales
 from driftwise.agents.scoring import Score, play
-from driftwise.data import container
-from driftwise.data.checks import paired, points, whole_number
-from driftwise.data.doubts import with_warnings
-from driftwise.data.units import duration_text
-from driftwise.maths.arrays import Floats
+from driftwise.core import container
+from driftwise.core.arguments import paired, points, whole_number
+from driftwise.core.arrays import Floats
+from driftwise.core.units import duration_text
+from driftwise.core.warnings import with_warnings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

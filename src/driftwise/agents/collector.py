@@ -8,8 +8,8 @@ import numpy as np
 
 from driftwise.agents.agent import in_range
 from driftwise.agents.settings import MAX_HOLD, Settings
+from driftwise.core.arrays import Floats
 from driftwise.envs.checked import Checked
-from driftwise.maths.arrays import Floats
 from driftwise.maths.rates import step_discount
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from driftwise.agents.agent import Agent
-from driftwise.data import container
+from driftwise.core import container
 
 AGENT, LOG, CHECKPOINT = "agent.dw", "log.csv", "checkpoint.dw"
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftwise.maths.arrays import Floats
+from driftwise.core.arrays import Floats
 
 
 class Stretch(NamedTuple):

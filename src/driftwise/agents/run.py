@@ -12,8 +12,8 @@ from driftwise.agents.networks import best_action, drawn_action
 from driftwise.agents.replay import Replay
 from driftwise.agents.scales import Scales
 from driftwise.agents.settings import CTTD3, MAX_HOLD, Settings
+from driftwise.core.arrays import Floats
 from driftwise.envs.checked import Checked
-from driftwise.maths.arrays import Floats
 
 #: Critic updates in a compiled call.
 _CALL = 32

@@ -8,7 +8,7 @@ import numpy as np
 
 from driftwise.agents.replay import Rows, Stretch
 from driftwise.agents.targets import Batch, Leg
-from driftwise.maths.arrays import Floats, Ints
+from driftwise.core.arrays import Floats, Ints
 
 #: In deviations: where inputs are cut, and where a state or a cost counts as running away.
 _CLIP, _UNUSUAL = 10.0, 3.0

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from driftwise.maths.arrays import Floats
+from driftwise.core.arrays import Floats
 from driftwise.maths.rates import step_discount
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from driftwise.agents.folder import Folder
 from driftwise.agents.judge import Judge
 from driftwise.agents.run import Run
 from driftwise.agents.settings import CTSAC, Settings
-from driftwise.data.container import reporting_damage
+from driftwise.core.container import reporting_damage
 from driftwise.envs.checked import Checked
 from driftwise.report.progress import Progress
 

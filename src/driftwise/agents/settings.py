@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self
 
 from driftwise.agents.targets import TARGETS, Target, plain, richardson
-from driftwise.data.checks import positive_number, whole_number
+from driftwise.core.arguments import positive_number, whole_number
 
 
 @dataclass(frozen=True, kw_only=True)

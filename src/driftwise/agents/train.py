@@ -8,10 +8,10 @@ from typing import Any
 
 from driftwise.agents.agent import Agent
 from driftwise.agents.settings import CTSAC, CTTD3, chosen
-from driftwise.data.checks import positive_number, whole_number
-from driftwise.data.doubts import warn
-from driftwise.data.extras import requiring
-from driftwise.data.units import rate_per_unit
+from driftwise.core.arguments import positive_number, whole_number
+from driftwise.core.extras import requiring
+from driftwise.core.units import rate_per_unit
+from driftwise.core.warnings import warn
 from driftwise.report.progress import progress_line
 
 DEFAULT_STEPS = 200_000

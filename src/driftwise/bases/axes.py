@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from driftwise.bases.pieces import Pieces
-from driftwise.data.callbacks import checked
-from driftwise.maths.arrays import Floats
-from driftwise.maths.compiled import frozen, kernel
+from driftwise.bases.kernels.piecewise import Pieces
+from driftwise.core.arrays import Floats
+from driftwise.core.compiled import frozen, kernel
+from driftwise.core.user_functions import checked
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from driftwise.maths.arrays import Array, Floats, Ints
+from driftwise.core.arrays import Array, Floats, Ints
 
 
 class Design(Protocol):

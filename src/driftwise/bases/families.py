@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from driftwise.bases.axes import Axis, FeatureAxis, FourierAxis, PolynomialAxis, SplineAxis
-from driftwise.bases.domain import Columns, Domain
 from driftwise.bases.space import MAX_FUNCTIONS, Space
-from driftwise.data.callbacks import checked
-from driftwise.data.checks import real_array, whole_number
-from driftwise.maths.arrays import Floats, Ints
+from driftwise.core.arguments import real_array, whole_number
+from driftwise.core.arrays import Floats, Ints
+from driftwise.core.user_functions import checked
+from driftwise.logs.domain import Columns, Domain
 
 
 class Basis(ABC):

@@ -11,8 +11,8 @@ from scipy.linalg import solve_banded
 from driftwise.bases.axes import SplineAxis
 from driftwise.bases.design import Design
 from driftwise.bases.space import Space
-from driftwise.maths.arrays import Floats
-from driftwise.maths.compiled import frozen
+from driftwise.core.arrays import Floats
+from driftwise.core.compiled import frozen
 
 
 @dataclass(frozen=True, eq=False)

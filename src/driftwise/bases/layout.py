@@ -11,11 +11,11 @@ import numpy as np
 
 from driftwise.bases.axes import FourierAxis
 from driftwise.bases.design import Design
-from driftwise.bases.local import LocalDesign
-from driftwise.bases.pieces import Pieces, cell_polynomials
+from driftwise.bases.kernels.local import LocalDesign
+from driftwise.bases.kernels.piecewise import Pieces, cell_polynomials
 from driftwise.bases.space import Space
-from driftwise.maths.arrays import Floats
-from driftwise.maths.compiled import frozen
+from driftwise.core.arrays import Floats
+from driftwise.core.compiled import frozen
 
 _WIDTH = 12
 # The highest frequency is off by 1 / (this − 1)^_WIDTH = 4e-12 of its size, and the others by far less.

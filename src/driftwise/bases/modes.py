@@ -8,8 +8,8 @@ from scipy.linalg import block_diag
 
 from driftwise.bases.axes import Axis, FeatureAxis, FourierAxis, SplineAxis
 from driftwise.bases.space import Space
-from driftwise.maths.arrays import Floats, Ints
-from driftwise.maths.compiled import frozen
+from driftwise.core.arrays import Floats, Ints
+from driftwise.core.compiled import frozen
 
 #: Polynomials up to this total degree are not rough at all.
 FREE_DEGREE = 3

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from driftwise.bases.axes import Axis, SplineAxis
-from driftwise.bases.dense import DenseDesign, add_products, multiply_rows
 from driftwise.bases.design import Design
-from driftwise.bases.local import LocalDesign
-from driftwise.maths.arrays import Floats, Ints
-from driftwise.maths.compiled import frozen
+from driftwise.bases.kernels.dense import DenseDesign, add_products, multiply_rows
+from driftwise.bases.kernels.local import LocalDesign
+from driftwise.core.arrays import Floats, Ints
+from driftwise.core.compiled import frozen
 
 MAX_FUNCTIONS = 8000
 _MAX_LOCAL_AXES = 3

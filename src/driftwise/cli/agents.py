@@ -107,7 +107,7 @@ def _is_report(path: Path) -> bool:
 
 
 def _is_agent(path: Path) -> bool:
-    from driftwise.data import container
+    from driftwise.core import container
 
     with suppress(ValueError):
         return container.read(path)[0] == "agent"

@@ -26,7 +26,7 @@ from driftwise.cli.options import (
     reads_log,
 )
 from driftwise.cli.output import collecting_doubts, print_json, print_text, printable, write_outputs
-from driftwise.data.extras import MissingExtraError
+from driftwise.core.extras import MissingExtraError
 
 app = typer.Typer(
     help="Reinforcement learning in continuous time, on the clock that the data really has.",
@@ -52,7 +52,7 @@ def evaluate(
     scheduler: Annotated[str | None, typer.Option(help="A Dask scheduler's address.", metavar="ADDRESS")] = None,
 ) -> None:
     """Estimate the value and its gradient from a log, with 95% intervals."""
-    from driftwise.data.trajectories import typical_states
+    from driftwise.logs.trajectories import typical_states
 
     log.protect(report, save)
     with collecting_doubts() as doubts, connected(scheduler) as client:
@@ -110,7 +110,7 @@ def solve(
     save: Save = None,
 ) -> None:
     """Find the optimal policy and its value from a log whose actions vary."""
-    from driftwise.data.trajectories import typical_states
+    from driftwise.logs.trajectories import typical_states
 
     log.protect(report, save)
     with collecting_doubts() as doubts:

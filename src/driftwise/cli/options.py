@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import driftwise
-from driftwise.data.extras import requiring
+from driftwise.core.extras import requiring
 
 if TYPE_CHECKING:
     from driftwise.bases.families import Basis
-    from driftwise.data.passes import Log as Rows
-    from driftwise.maths.arrays import Floats
+    from driftwise.core.arrays import Floats
+    from driftwise.logs.passes import Log as Rows
 
 DiscountRate = Annotated[str, Option(help="Per unit of time, or with its own unit: 0.08/year.", metavar="RATE")]
 BasisText = Annotated[
@@ -71,9 +71,9 @@ class Log:
 
     def open(self, stream: bool | None) -> "Rows":
         """Read the log, or scan it. By default, large files are scanned, unless they cannot be and may yet fit."""
-        from driftwise.data.streaming.pieces import NotStreamableError
-        from driftwise.data.streaming.scan import bulk
         from driftwise.report.progress import progress_line
+        from driftwise.tables.streaming.pieces import NotStreamableError
+        from driftwise.tables.streaming.scan import bulk
 
         settings, size = asdict(self), bulk(self.file) if stream is None else math.inf if stream else 0
         if size > 1:
@@ -87,7 +87,7 @@ class Log:
 
     def protect(self, *outputs: Path | None) -> None:
         """Refuse to write over a file of the log, under any of its names, or to write two results to one file."""
-        from driftwise.data.sources import find_files
+        from driftwise.tables.sources import find_files
 
         paths = [path.expanduser() for path in outputs if path is not None]
         taken = {_identity(path): path for path in find_files(self.file)} if paths else {}
@@ -153,7 +153,7 @@ def parse_basis(text: str | None) -> "Basis | None":
 
 def parse_points(texts: list[str], names: tuple[str, ...]) -> "Floats":
     """One state per --at. With a single state, one --at may list several."""
-    from driftwise.data.checks import points
+    from driftwise.core.arguments import points
 
     rows = [_numbers(text, "--at") for text in texts]
     if len(names) > 1 and any(len(row) != len(names) for row in rows):

@@ -8,7 +8,7 @@ from scipy.linalg import expm
 from driftwise.control.dynamics import Local
 from driftwise.control.problem import Problem
 from driftwise.control.region import Region
-from driftwise.maths.arrays import Floats
+from driftwise.core.arrays import Floats
 
 _TIMES = 12
 _FURTHEST = 6.0

@@ -14,7 +14,7 @@ from driftwise.control.cloud import Cloud
 from driftwise.control.dynamics import Lookahead
 from driftwise.control.hamiltonian import Choice, Hamiltonian
 from driftwise.control.outcome import ConvergenceError, value_scale
-from driftwise.maths.arrays import Floats
+from driftwise.core.arrays import Floats
 from driftwise.report.progress import Progress
 
 _MAX_NEWTON = 25

@@ -8,8 +8,8 @@ import numpy as np
 
 from driftwise.control.noise import MatchedNoise
 from driftwise.control.problem import Diffusion, Problem, Simulator
-from driftwise.data.callbacks import NotFiniteError
-from driftwise.maths.arrays import Floats
+from driftwise.core.arrays import Floats
+from driftwise.core.user_functions import NotFiniteError
 from driftwise.maths.rates import horizon_weights
 
 #: The generator is applied by differences over this share of the fastest time scale.

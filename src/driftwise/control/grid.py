@@ -16,7 +16,7 @@ from driftwise.control.dynamics import Local
 from driftwise.control.hamiltonian import Hamiltonian, Slopes
 from driftwise.control.mesh import Mesh, extent, stretched_axes
 from driftwise.control.outcome import Outcome, value_scale
-from driftwise.maths.arrays import Floats
+from driftwise.core.arrays import Floats
 from driftwise.report.progress import Progress
 
 MAX_STATES = 3

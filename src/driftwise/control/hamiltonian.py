@@ -11,7 +11,7 @@ from driftwise.control.dynamics import Dynamics, Local
 from driftwise.control.maximise import Rate, best_action
 from driftwise.control.region import Region
 from driftwise.control.soft import action_nodes
-from driftwise.maths.arrays import Floats
+from driftwise.core.arrays import Floats
 from driftwise.maths.rates import soft_maximum
 
 _BATCH = 4096

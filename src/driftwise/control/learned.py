@@ -8,15 +8,15 @@ import numpy as np
 
 from driftwise.control.dynamics import covariance_roots
 from driftwise.control.problem import Diffusion
-from driftwise.control.regression import Regression
-from driftwise.data.trajectories import Trajectories
-from driftwise.evaluation.action_effects import action_terms
-from driftwise.evaluation.exploration import EXPLORE
-from driftwise.evaluation.spacing import find_spacing
-from driftwise.evaluation.summary import summarise
-from driftwise.evaluation.support import Support, survey
-from driftwise.evaluation.windows import Rule
-from driftwise.maths.arrays import Floats
+from driftwise.core.arrays import Floats
+from driftwise.effects.action_effects import action_terms
+from driftwise.effects.exploration import EXPLORE
+from driftwise.effects.regression import Regression
+from driftwise.logs.between.spacing import find_spacing
+from driftwise.logs.between.windows import Rule
+from driftwise.logs.summary import summarise
+from driftwise.logs.support import Support, survey
+from driftwise.logs.trajectories import Trajectories
 
 #: The share of the logged states left outside the range at each end, and of the actions outside the supported band.
 _TAIL = 0.005

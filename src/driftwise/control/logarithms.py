@@ -6,8 +6,8 @@ Such a state never reaches zero, and spreads over orders of magnitude that no ev
 import numpy as np
 
 from driftwise.control.problem import Diffusion, Problem, Simulator
-from driftwise.data.callbacks import NotFiniteError
-from driftwise.maths.arrays import Flags, Floats
+from driftwise.core.arrays import Flags, Floats
+from driftwise.core.user_functions import NotFiniteError
 
 
 def scaling_states(problem: Problem, beta: float, seed: int) -> Flags:

@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from driftwise.maths.arrays import Floats
+from driftwise.core.arrays import Floats
 
 #: From actions (c, n, k) to rates (c, n).
 Rate = Callable[[Floats], Floats]

@@ -8,7 +8,7 @@ from scipy.optimize import brentq
 
 from driftwise.control.problem import Problem
 from driftwise.control.region import Region
-from driftwise.maths.arrays import Flags, Floats, Ints
+from driftwise.core.arrays import Flags, Floats, Ints
 
 #: The coarsest grid has this many cells across the range.
 CELLS = 8

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from driftwise.maths.arrays import Floats
+from driftwise.core.arrays import Floats
 
 #: States take turns among this many independent sets of draws.
 _PATTERNS = 251

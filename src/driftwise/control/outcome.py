@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftwise.bases.function import Function
-from driftwise.maths.arrays import Floats
+from driftwise.core.arrays import Floats
 
 #: An estimated error above this is a failure, and one above a fifth of it deserves a warning.
 MAX_ERROR = 0.05

@@ -5,7 +5,7 @@ import os
 import numpy as np
 
 from driftwise.control.solution import Solution
-from driftwise.data.checks import default_names
+from driftwise.core.arguments import default_names
 from driftwise.report.figures import Picture, panels_figure
 from driftwise.report.page import Section, write_page
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from driftwise.data.callbacks import checked
-from driftwise.data.checks import column_names, real_array, whole_number
-from driftwise.maths.arrays import Flags, Floats
+from driftwise.core.arguments import column_names, real_array, whole_number
+from driftwise.core.arrays import Flags, Floats
+from driftwise.core.user_functions import checked
 
 #: Past this many states, a quartic is too large to check a quadratic against.
 MAX_STATES, MAX_ACTIONS = 16, 20

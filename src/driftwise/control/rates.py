@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from driftwise.bases.domain import box_domain
 from driftwise.bases.families import Polynomial
 from driftwise.bases.function import Function, interpolant
 from driftwise.bases.space import Space
@@ -14,7 +13,8 @@ from driftwise.bases.storage import pack_space, unpack_space
 from driftwise.control.collocation import least_squares
 from driftwise.control.hamiltonian import Hamiltonian, barred, into_walls
 from driftwise.control.maximise import Rate
-from driftwise.maths.arrays import Floats
+from driftwise.core.arrays import Floats
+from driftwise.logs.domain import box_domain
 
 #: Spline nodes per state and per action, by how many there are. With more, polynomials are used.
 _STATE_NODES, _ACTION_NODES = {1: 257, 2: 65, 3: 17}, {1: 33, 2: 13}

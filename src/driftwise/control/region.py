@@ -6,8 +6,8 @@ import numpy as np
 
 from driftwise.control.dynamics import Dynamics, Generator, Lookahead
 from driftwise.control.problem import Diffusion, Problem
-from driftwise.data.callbacks import NotFiniteError
-from driftwise.maths.arrays import Flags, Floats
+from driftwise.core.arrays import Flags, Floats
+from driftwise.core.user_functions import NotFiniteError
 
 #: No solver looks further from the range than this many of its widths.
 FURTHEST = 300.0

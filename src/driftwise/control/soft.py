@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
 from driftwise.control.maximise import Rate, local_quadratic
-from driftwise.maths.arrays import Floats
+from driftwise.core.arrays import Floats
 from driftwise.maths.rates import soft_maximum
 
 #: Gauss–Legendre nodes below, within and above the window round the peak, by the number of actions.

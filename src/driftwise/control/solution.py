@@ -14,11 +14,12 @@ from driftwise.control.logarithms import from_logs, to_logs
 from driftwise.control.maximise import Rate, best_action
 from driftwise.control.rates import FittedRates, ModelRates
 from driftwise.control.soft import draw_actions
-from driftwise.data import container
-from driftwise.data.checks import paired, points, states_of
-from driftwise.data.doubts import warn, with_warnings
-from driftwise.data.units import duration_text
-from driftwise.maths.arrays import Flags, Floats
+from driftwise.core import container
+from driftwise.core.arguments import paired, points
+from driftwise.core.arrays import Flags, Floats
+from driftwise.core.units import duration_text
+from driftwise.core.warnings import warn, with_warnings
+from driftwise.tables.states import states_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -19,12 +19,12 @@ from driftwise.control.rates import ModelRates
 from driftwise.control.region import choose_dynamics, explore
 from driftwise.control.solution import Solution, SolveDiagnostics
 from driftwise.control.spectral import Level, levels
-from driftwise.data.checks import positive_number, whole_number
-from driftwise.data.doubts import warn
-from driftwise.data.threads import single_threaded_blas
-from driftwise.data.trajectories import Trajectories
-from driftwise.data.units import rate_per_unit
-from driftwise.maths.arrays import Floats
+from driftwise.core.arguments import positive_number, whole_number
+from driftwise.core.arrays import Floats
+from driftwise.core.threads import single_threaded_blas
+from driftwise.core.units import rate_per_unit
+from driftwise.core.warnings import warn
+from driftwise.logs.trajectories import Trajectories
 from driftwise.report.progress import Progress, progress_line
 
 _TEST_STATES = 600

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftwise.bases.domain import box_domain
 from driftwise.bases.families import Basis, Polynomial
 from driftwise.bases.function import Function
 from driftwise.control.cloud import Flow, scatter
 from driftwise.control.collocation import Collocation, Sweep
 from driftwise.control.hamiltonian import Hamiltonian
 from driftwise.control.outcome import MAX_ERROR, Outcome, value_scale
-from driftwise.maths.arrays import Floats
+from driftwise.core.arrays import Floats
+from driftwise.logs.domain import box_domain
 from driftwise.report.progress import Progress
 
 _DEGREES = {1: (2, 6, 10, 16, 24, 34, 46), 2: (2, 6, 10, 14, 18, 24, 30), 3: (2, 4, 6, 8, 11, 14, 18)}

@@ -5,7 +5,7 @@ import numpy as np
 from driftwise.control.dynamics import Lookahead
 from driftwise.control.problem import Problem
 from driftwise.control.region import choose_dynamics, pace_of
-from driftwise.maths.arrays import Flags, Floats
+from driftwise.core.arrays import Flags, Floats
 
 
 def natural_step(problem: Problem, duration: float | None, seed: int) -> float:

@@ -1,6 +1,6 @@
 """Gymnasium environments whose steps report their length. Importing this module registers them."""
 
-from driftwise.data.extras import requiring
+from driftwise.core.extras import requiring
 
 with requiring("agents", "an environment"):
     import gymnasium

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from driftwise.maths.arrays import Floats
+from driftwise.core.arrays import Floats
 
 Reader = Callable[[], tuple[Floats, float]]
 

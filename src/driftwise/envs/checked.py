@@ -9,11 +9,11 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from driftwise.data.checks import whole_number
-from driftwise.data.units import SECONDS
+from driftwise.core.arguments import whole_number
+from driftwise.core.arrays import Floats
+from driftwise.core.units import SECONDS
 from driftwise.envs.clocks import attribute
 from driftwise.envs.problem import ProblemEnv
-from driftwise.maths.arrays import Floats
 
 MAX_OBSERVATIONS, MAX_ACTIONS = 10_000, 1000
 #: Replay holds single-precision numbers.

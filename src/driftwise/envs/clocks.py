@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from driftwise.data.checks import positive_number, whole_number
+from driftwise.core.arguments import positive_number, whole_number
 
 #: Mostly single steps, and now and then a long wait.
 BURSTY = {1: 0.9, 10: 0.1}

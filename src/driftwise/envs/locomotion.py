@@ -8,10 +8,10 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from driftwise.data.extras import requiring
+from driftwise.core.arrays import Floats
+from driftwise.core.extras import requiring
 from driftwise.envs import bodies
 from driftwise.envs.clocks import Clock
-from driftwise.maths.arrays import Floats
 
 
 @dataclass(frozen=True)

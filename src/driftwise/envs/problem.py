@@ -5,8 +5,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from driftwise.data.checks import positive_number
-from driftwise.maths.arrays import Floats
+from driftwise.core.arguments import positive_number
+from driftwise.core.arrays import Floats
 
 _STEPS = 200
 

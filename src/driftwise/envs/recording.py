@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from driftwise.data.trajectories import Trajectories
+from driftwise.core.arrays import Floats
 from driftwise.envs.checked import Checked
-from driftwise.maths.arrays import Floats
+from driftwise.logs.trajectories import Trajectories
 
 
 def record(

@@ -7,9 +7,9 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from driftwise.data.checks import positive_number, real_array, whole_number
-from driftwise.data.units import SECONDS
-from driftwise.maths.arrays import Floats
+from driftwise.core.arguments import positive_number, real_array, whole_number
+from driftwise.core.arrays import Floats
+from driftwise.core.units import SECONDS
 
 #: The half-lives of the default features, in median steps.
 _HALF_LIVES = (4, 16, 64)
@@ -41,9 +41,9 @@ class Market:
         limits: Any = (-1, 1),
         **reading: Any,
     ) -> None:
-        from driftwise.data.history import History
-        from driftwise.data.reading import read
-        from driftwise.data.request import listed
+        from driftwise.tables.history import History
+        from driftwise.tables.reading import read
+        from driftwise.tables.request import listed
 
         assets = listed(price)
         if not assets:

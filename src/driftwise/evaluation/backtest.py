@@ -5,17 +5,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from driftwise.bases.families import Basis
-from driftwise.data.checks import whole_number
-from driftwise.data.chunks import Chunk
-from driftwise.data.passes import Log, Stream, require_log
-from driftwise.data.trajectories import Trajectories
-from driftwise.data.units import duration_text, rate_per_unit
+from driftwise.core.arguments import whole_number
+from driftwise.core.arrays import Flags, Floats
+from driftwise.core.units import duration_text, rate_per_unit
+from driftwise.evaluation.estimators.traces import returns_of
 from driftwise.evaluation.evaluate import fit_quietly, screened
-from driftwise.evaluation.scores import residuals
-from driftwise.evaluation.spacing import find_spacing
-from driftwise.evaluation.traces import returns_of
-from driftwise.evaluation.windows import Rule, cut_windows
-from driftwise.maths.arrays import Flags, Floats
+from driftwise.logs.between.spacing import find_spacing
+from driftwise.logs.between.windows import Rule, cut_windows, residuals
+from driftwise.logs.chunks import Chunk
+from driftwise.logs.passes import Log, Stream, require_log
+from driftwise.logs.trajectories import Trajectories
 
 #: A row is scored only if the recording runs on until all but this share of the discounted weight has been seen.
 UNSEEN = 0.02

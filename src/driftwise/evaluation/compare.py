@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from driftwise.data.units import SECONDS
+from driftwise.core.units import SECONDS
 from driftwise.evaluation.fit import Fit, interval
 
 

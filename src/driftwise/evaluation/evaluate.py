@@ -1,33 +1,34 @@
 """`evaluate`: the value of a logged process."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from driftwise.bases.estimated import EstimatedFunction
 from driftwise.bases.families import Basis, require_basis
-from driftwise.data.checks import whole_number
-from driftwise.data.doubts import warn
-from driftwise.data.fenced import Fenced
-from driftwise.data.passes import Log, Stream, require_log
-from driftwise.data.threads import single_threaded_blas
-from driftwise.data.units import rate_per_unit
-from driftwise.evaluation.advantage import LoggedAdvantage
-from driftwise.evaluation.diagnostics import diagnose
-from driftwise.evaluation.estimate import Estimate, plain_estimate
+from driftwise.core.arguments import whole_number
+from driftwise.core.threads import single_threaded_blas
+from driftwise.core.units import rate_per_unit
+from driftwise.core.warnings import warn
+from driftwise.effects.advantage import LoggedAdvantage
+from driftwise.evaluation.checks.bias import coarse_step_bias, short_log_bias
+from driftwise.evaluation.checks.diagnostics import diagnose
+from driftwise.evaluation.checks.refusals import refuse_several_series, refuse_short_horizon
+from driftwise.evaluation.checks.wild import payment_doubts, state_doubts, state_fences
+from driftwise.evaluation.estimators.estimate import Estimate, plain_estimate
 from driftwise.evaluation.fit import Fit
-from driftwise.evaluation.growth import find_proportion
-from driftwise.evaluation.memory import with_enough_memory
-from driftwise.evaluation.order import choose_order, fixed_order
-from driftwise.evaluation.origin import Origin, fingerprint
-from driftwise.evaluation.refusals import refuse_several_series, refuse_short_horizon
-from driftwise.evaluation.selection import default_estimate
-from driftwise.evaluation.spacing import Spacing, find_spacing
-from driftwise.evaluation.step_bias import coarse_step_bias, short_log_bias
-from driftwise.evaluation.summary import Summary, summarise
-from driftwise.evaluation.support import Support, survey
-from driftwise.evaluation.surface import Surface
-from driftwise.evaluation.wild import payment_doubts, state_doubts, state_fences
+from driftwise.evaluation.training_log import TrainingLog, fingerprint
+from driftwise.evaluation.tuning.memory import with_enough_memory
+from driftwise.evaluation.tuning.order import choose_order, fixed_order
+from driftwise.evaluation.tuning.space import default_estimate
+from driftwise.logs.between.growth import find_proportion
+from driftwise.logs.between.spacing import Spacing, find_spacing
+from driftwise.logs.fenced import Fenced
+from driftwise.logs.passes import Log, Stream, require_log
+from driftwise.logs.summary import Summary, summarise
+from driftwise.logs.support import Support, survey
 from driftwise.maths.discount import MAX_ORDER
 from driftwise.report.progress import progress_line
 
@@ -80,15 +81,17 @@ def fit_quietly(
         if not (np.isfinite(estimate.coefficients).all() and np.isfinite(covariance).all()):
             raise ValueError("the equations overflowed: check the scales of the rewards, the times and discount_rate")
         bias, fences = float(np.hypot(step_bias, other_bias)), data.fences if isinstance(data, Fenced) else None
-        surface = Surface(estimate.space, estimate.coefficients, covariance, bias, estimate.centre, fences=fences)
+        surface = EstimatedFunction(
+            estimate.space, estimate.coefficients, covariance, bias, estimate.centre, fences=fences
+        )
         sample = summary.thinned(2 * surface.space.size)
         if basis is None:
             surface = surface.limited(sample, summary.value_range(beta))
         if not plain:
             surface = surface.kept_possible(summary.possible_values(beta))
         diagnostics = diagnose(data, summary, estimate, surface, sample, step_bias, doubts)
-    origin = Origin(log, basis, order, estimate.rule, fences, fingerprint(log), summary.sample)
-    logged = LoggedAdvantage.deferred(origin, surface, support) if summary.has_actions else None
+    origin = TrainingLog(log, basis, order, estimate.rule, fences, fingerprint(log), summary.sample)
+    logged = LoggedAdvantage(partial(origin.effects, surface, support)) if summary.has_actions else None
     return Fit(surface, support, estimate.scores.degrees_of_freedom(), diagnostics, logged, origin)
 
 

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from driftwise.bases.estimated import EstimatedFunction
 from driftwise.bases.families import Features
 from driftwise.bases.storage import pack_space, unpack_space
-from driftwise.data import container
-from driftwise.data.checks import states_of
-from driftwise.data.doubts import warn
-from driftwise.evaluation.advantage import LoggedAdvantage, Model, known_advantage
-from driftwise.evaluation.diagnostics import Diagnostics
-from driftwise.evaluation.origin import Origin
-from driftwise.evaluation.support import Support
-from driftwise.evaluation.surface import Surface
-from driftwise.maths.arrays import Floats
+from driftwise.core import container
+from driftwise.core.arrays import Floats
+from driftwise.core.warnings import warn
+from driftwise.effects.advantage import LoggedAdvantage, Model, known_advantage
+from driftwise.evaluation.checks.diagnostics import Diagnostics
+from driftwise.evaluation.training_log import TrainingLog
+from driftwise.logs.support import Support
+from driftwise.tables.states import states_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,14 +32,14 @@ class Fit:
     `DriftwiseWarning`. An interval covers the expected value under the recorded dynamics, not the spread of outcomes.
     """
 
-    surface: Surface
+    surface: EstimatedFunction
     support: Support
     #: Degrees of freedom of the Student's t that sets the width of the intervals.
     certainty: float
     diagnostics: Diagnostics
     logged: LoggedAdvantage | None
     #: The log and settings behind a fresh fit. A loaded fit has none.
-    origin: Origin | None = None
+    origin: TrainingLog | None = None
 
     @property
     def discount_rate(self) -> float:
@@ -132,7 +132,7 @@ class Fit:
         """The fit that `save` wrote."""
         support = Support.unpack(content["support"])
         space = unpack_space(content["surface"]["space"], features, len(support.domain.names))
-        surface = Surface(**content["surface"] | {"space": space})
+        surface = EstimatedFunction(**content["surface"] | {"space": space})
         shapes = [(array.shape, array.dtype) for array in (surface.coefficients, surface.covariance)]
         if shapes != [((space.size,), float), ((space.size,) * 2, float)]:
             raise ValueError("the coefficients do not match the basis")

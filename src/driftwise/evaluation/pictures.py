@@ -5,9 +5,9 @@ import os
 import numpy as np
 
 from driftwise.evaluation.backtest import Backtest, backtest
-from driftwise.evaluation.calibration import calibration
+from driftwise.evaluation.checks.calibration import calibration
+from driftwise.evaluation.estimators.scores import TRACED_GROUPS
 from driftwise.evaluation.fit import Fit, interval
-from driftwise.evaluation.scores import TRACED_GROUPS
 from driftwise.report.figures import Band, Picture, Slice, agreement_figure, forecast_figure, slices_figure
 from driftwise.report.page import Section, write_page
 

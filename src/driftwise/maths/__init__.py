@@ -1,1 +1,1 @@
-"""Pure formulas, and the means to compile them."""
+"""The papers' equations, each a small pure function."""

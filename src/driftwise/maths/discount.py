@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from driftwise.maths.arrays import Floats
-from driftwise.maths.compiled import kernel
+from driftwise.core.arrays import Floats
+from driftwise.core.compiled import kernel
 
 MAX_ORDER = 6
 TILE = 256

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from driftwise.maths.arrays import Floats
+from driftwise.core.arrays import Floats
 
 _MAX_PICKS = 120
 #: The squared z score that a term needs.

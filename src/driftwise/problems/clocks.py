@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from driftwise.maths.arrays import Floats
+from driftwise.core.arrays import Floats
 
 CLOCKS = ("even", "jittered", "random", "bursty")
 

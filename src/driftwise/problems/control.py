@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import solve_continuous_are
 
 from driftwise.control.problem import Diffusion, Simulator
-from driftwise.maths.arrays import Floats
+from driftwise.core.arrays import Floats
 
 
 @dataclass(frozen=True)

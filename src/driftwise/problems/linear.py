@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from driftwise.maths.arrays import Floats
-from driftwise.maths.compiled import kernel
+from driftwise.core.arrays import Floats
+from driftwise.core.compiled import kernel
 from driftwise.problems.process import Process, Reward
 from driftwise.problems.scalar import truth_on_grid
 

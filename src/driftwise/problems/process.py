@@ -7,10 +7,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from driftwise.data.checks import points, whole_number
-from driftwise.data.trajectories import Trajectories
-from driftwise.data.units import rate_per_unit
-from driftwise.maths.arrays import Floats
+from driftwise.core.arguments import points, whole_number
+from driftwise.core.arrays import Floats
+from driftwise.core.units import rate_per_unit
+from driftwise.logs.trajectories import Trajectories
 from driftwise.problems import clocks
 
 

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from driftwise.maths.arrays import Array, Flags, Floats
+from driftwise.core.arrays import Array, Flags, Floats
 
 _BLUE, _ORANGE, _GREY = "#1f5fa8", "#c8601a", "#dcdfe3"
 _MAX_POINTS = 4000

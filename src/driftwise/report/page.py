@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import jinja2
 
-from driftwise.data.container import replacing
+from driftwise.core.container import replacing
 from driftwise.report.figures import Picture
 
 

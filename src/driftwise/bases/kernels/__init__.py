@@ -1,0 +1,1 @@
+"""The compiled code that evaluates bases and adds up their products."""

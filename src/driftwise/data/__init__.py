@@ -1,1 +1,0 @@
-"""Trajectories, the readers that build them, and the saved-file container."""

@@ -1,0 +1,1 @@
+"""What a log and its fit are held against."""

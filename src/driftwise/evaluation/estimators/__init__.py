@@ -1,0 +1,1 @@
+"""From the equations of a log to coefficients and their covariance."""

@@ -1,0 +1,1 @@
+"""The choices that the default estimator makes: space, smoothing, order and memory."""

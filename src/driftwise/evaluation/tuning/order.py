@@ -1,0 +1,162 @@
+"""Choosing the order, from how much the reward curves between rows."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from driftwise.core.arrays import Array, Flags, Floats
+from driftwise.core.compiled import kernel
+from driftwise.logs.between.holding import is_even
+from driftwise.logs.between.spacing import Spacing
+from driftwise.logs.between.steps import LIVE, StepSample
+from driftwise.logs.between.strata import Strata
+from driftwise.logs.between.windows import Rule, cut_windows
+from driftwise.logs.chunks import Chunk
+from driftwise.logs.passes import Log, sweep
+from driftwise.logs.summary import Summary
+
+_SAMPLE_ROWS = 1 << 16
+_NEARLY_EVEN = 1.25
+#: This many steps show a pace that changes by a fifth over the range of a state.
+_PACE_STEPS = 4096
+
+
+def fixed_order(summary: Summary, spacing: Spacing, beta: float, order: int) -> Rule:
+    """The rule of the plain estimator."""
+    # Dropping only the short windows that end without a terminal row would select on the future.
+    return _feasible(Rule(beta, order, spacing, partial=summary.terminals > 0), summary)
+
+
+def _feasible(rule: Rule, summary: Summary) -> Rule:
+    whole = rule.spacing.censoring is None and not summary.follow_ups and not summary.has_lumps
+    return rule if whole else rule.in_single_steps()
+
+
+def choose_order(data: Log, summary: Summary, spacing: Spacing, beta: float, order: int | None) -> tuple[Rule, float]:
+    """The simplest rule whose bias is well under the noise, unless the order is given, and the relative bias left.
+
+    If the reward relaxes at rate λ, order 2 has relative bias ρ = (λη)²/12, orders 3 and 4 about ρ², and the
+    noise is about √(2 / (nλη)). Long windows add variance, so order 4 keeps them one step long, and order 5
+    is a last resort.
+    """
+    rule = Rule(beta, order or 2, spacing)
+    if spacing.kind != "sampled" or summary.rate_range[0] == summary.rate_range[1]:
+        return _feasible(rule, summary), 0.0
+    rule, bias = _by_curvature(data, summary, rule, order)
+    return _feasible(rule, summary), bias
+
+
+def _by_curvature(data: Log, summary: Summary, rule: Rule, order: int | None) -> tuple[Rule, float]:
+    pooled = replace(rule, order=3, pooling=_pooling(data, rule))
+    bias = _trapezoid_bias(data, replace(pooled, spacing=rule.spacing.unweighted()))
+    even = pooled.pooling < _NEARLY_EVEN
+    if order is not None:
+        falls_back = order == 2 or (order > 3 and not even)
+        return pooled if order == 3 else rule, bias if falls_back else 4 * bias**2
+    noise = np.sqrt(2 / (summary.steps * np.sqrt(12 * bias) + 1e-300))
+    if bias < 0.25 * noise or _follows_state(summary.steps_sampled):
+        return rule, bias
+    if bias**2 < noise or not even:
+        return replace(pooled, order=4, single=True), 4 * bias**2
+    return replace(rule, order=5), bias**2
+
+
+def _follows_state(sample: StepSample) -> bool:
+    """Whether the state sets the pace of the clock. A higher order's weights then share the noise of the rewards
+    that they multiply, which adds more bias than it removes."""
+    steps = sample.take(np.flatnonzero(sample.outcomes == LIVE)[:: len(sample.lengths) // _PACE_STEPS + 1])
+    return len(steps.lengths) > 0 and not is_even(steps.lengths, 0.02) and len(Strata.grown(steps)) > 1
+
+
+def _pooling(data: Log, rule: Rule) -> float:
+    needed, given = sweep(data, partial(_cubes, rule), at_most=4 * _SAMPLE_ROWS)
+    return float(min(needed / given, 30.0)) if given > 0 else 1.0
+
+
+def _cubes(rule: Rule, chunks: Iterator[Chunk]) -> Floats:
+    sums, gap = np.zeros(2), rule.spacing.gap.min()
+    for chunk in chunks:
+        _add_cubes(chunk.times, chunk.joined, chunk.own.start, chunk.own.stop, rule.beta, gap, sums)
+    return sums
+
+
+@kernel
+def _add_cubes(times: Floats, joined: Flags, start: int, stop: int, beta: float, gap: float, sums: Floats) -> None:
+    first, middle, last, here, there = (
+        times[start:],
+        times[start + 1 :],
+        times[start + 2 :],
+        joined[start:],
+        joined[start + 1 :],
+    )
+    needed = given = 0.0
+    for k in range(min(stop - start, len(last))):
+        a, b = beta * (middle[k] - first[k]), beta * (last[k] - middle[k])
+        whole = here[k] & there[k] & (a < beta * gap) & (b < beta * gap)
+        needed += a**3 + b**3 if whole else 0.0
+        given += a * b * (a + b) if whole else 0.0
+    sums[0] += needed
+    sums[1] += given
+
+
+def _trapezoid_bias(data: Log, rule: Rule) -> float:
+    """How far two trapezoids differ from order 3, as a share of the part of the gain that can be foreseen.
+
+    Both are regressed on the reward of the row before, which noise in the window's own rewards cannot reach.
+    The result is rounded to a power of √2.
+    """
+    first = data.first_live()
+    assert first is not None
+    work = partial(_bias_products, rule, float(first.rewards[0]))
+    products = sweep(data, work, rows=_SAMPLE_ROWS // 4, at_most=_SAMPLE_ROWS)
+    centring = np.eye(4, 5)
+    centring[2, 4] = -products[0, 2] / max(products[0, 4], 1e-300)  # The gain, less that of the mean reward.
+    products = centring @ products @ centring.T
+    count = max(products[0, 0], 1)
+    covariance = products[1:, 1:] - np.outer(products[0, 1:], products[0, 1:]) / count
+    if covariance[0, 1] ** 2 * count <= 16 * abs(covariance[0, 0] * covariance[1, 1]) or covariance[0, 2] == 0:
+        return 0.0
+    return float(min(2 ** (np.round(2 * np.log2(abs(covariance[0, 2] / covariance[0, 1]))) / 2), 1.0))
+
+
+def _bias_products(rule: Rule, origin: float, chunks: Iterator[Chunk]) -> Floats:
+    """Σ zzᵀ, for z = (1, the reward before, the gain, the trapezoids' error, the discounted length)."""
+    products = np.zeros((5, 5))
+    for chunk in map(_without_lumps, chunks):
+        single, double = cut_windows(chunk, replace(rule, order=2)), cut_windows(chunk, rule)
+        steps = single.linked, single.discount, single.gain, double.span, double.gain
+        _add_bias_products(chunk.rewards, *steps, chunk.own.start, chunk.own.stop, origin, rule.beta, products)
+    return products
+
+
+@kernel
+def _add_bias_products(
+    rewards: Floats,
+    linked: Flags,
+    discount: Floats,
+    gain: Floats,
+    double_span: Array,
+    double_gain: Floats,
+    start: int,
+    stop: int,
+    origin: float,
+    beta: float,
+    out: Floats,
+) -> None:
+    for k in range(max(start, 1), stop):
+        if linked[k - 1] and double_span[k] == 2:
+            error = gain[k] + discount[k] * gain[k + 1] - double_gain[k]
+            horizon = (1 - discount[k] * discount[k + 1]) / beta
+            z = (1.0, rewards[k - 1] - origin, double_gain[k] - origin * horizon, error, horizon)
+            for i in range(5):
+                for j in range(5):
+                    out[i, j] += z[i] * z[j]
+
+
+def _without_lumps(chunk: Chunk) -> Chunk:
+    """Only the rate is interpolated."""
+    bare = replace(chunk)
+    vars(bare).update(lumps=None, follow_up=None)
+    return bare

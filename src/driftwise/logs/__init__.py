@@ -1,0 +1,1 @@
+"""`Trajectories`, what happens between their rows, and passes over them."""

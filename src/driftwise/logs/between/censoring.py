@@ -1,0 +1,225 @@
+"""Unfinished steps. A recording that stops is likelier to cut a long step than a short one, such as a fatal one.
+
+Leaving them out therefore biases the value. Let G(a) be the chance that a step is watched up to the age a, and m(a) a
+guess at its residual δ, given that it has lasted so long. Each step's equation becomes
+
+    δ / G(Δ) − ∫ m d(1 / G) if it finished,        m(a) / G(a) − ∫ m d(1 / G) if it was cut at the age a
+
+which is right if either G or m is (augmented inverse-probability weighting). The guess is linear in the row's value
+and its rate: m(a) = (1 − exp(−a) left₁) rate / β − (1 − exp(−a) left₀) V. With left = 1 the state is simply carried to
+the end, which is exact for a jump process. Everything is within a stratum, and lengths are βΔ.
+"""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from driftwise.core.arrays import Array, Floats, Ints
+from driftwise.logs.between.steps import CENSORED, DEAD, LIVE, LOST, bin_of, bin_start
+
+#: Larger weights would add more variance than they remove bias.
+_MOST_WEIGHT = 5.0
+#: The last hazard comes from at least this many steps, and this share of the time watched. More would hide a hazard
+#: that is still falling, and less would make it noisy.
+_LEAST_AT_RISK, _TAIL_SHARE = 20, 0.02
+#: The shares of the time watched at which a step's age is cut, to test for a constant hazard; and the chi-squared
+#: that three degrees of freedom pass once in a hundred times.
+_AGE_CUTS, _AGEING = (0.3, 0.6, 0.85), 11.3
+#: Enough bisections of a logarithm to leave a millionth of it.
+_HALVINGS = 26
+#: With fewer live rows than this for each death, the value is nearly all earned before the next row.
+_FEW_LIVE = 0.1
+
+
+class Between(Enum):
+    """What the state does between rows."""
+
+    STILL = auto()
+    #: It stands still, and some rows only repeat it. A row that falls due then promises nothing.
+    HEARTBEATS = auto()
+    MOVING = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class StepCounts:
+    """[stratum, bin, outcome]: how many steps there are, and their total length.
+
+    Bin 0 holds the steps of no length, bin 1 those below the logarithmic bin `first`, and the rest follow from it.
+    """
+
+    counts: Floats
+    lengths: Floats
+    first: int
+
+    @property
+    def starts(self) -> Floats:
+        """The least length in each bin."""
+        return np.append([0.0, 0.0], bin_start(self.first + np.arange(self.counts.shape[1] - 2)))
+
+    @property
+    def finished(self) -> Floats:
+        return self.counts[..., LIVE] + self.counts[..., DEAD]
+
+    @property
+    def finished_lengths(self) -> Floats:
+        """[stratum, bin]: the mean length of the finished steps."""
+        return (self.lengths[..., LIVE] + self.lengths[..., DEAD]) / np.maximum(self.finished, 1)
+
+
+def bins_for(lengths: Floats, first: int, count: int) -> Ints:
+    """Where some steps fall among the `count` bins of a `StepCounts`."""
+    return np.clip(bin_of(lengths) - first + 2, lengths > 0, count - 1)
+
+
+class Censoring(NamedTuple):
+    """Tables by [stratum, bin]. Where there is an axis before those, it runs over V and the rate."""
+
+    first: int
+    #: 1 / G.
+    weights: Floats
+    left: Floats
+    #: −∫ m d(1 / G), as coefficients of −V and of rate / β.
+    carried: Floats
+    #: [V or rate, stratum]: the whole equation of a step that was cut at an unknown age. None if the ends are known.
+    lost: Floats | None = None
+    #: The relative standard error of that, which the log cannot reduce.
+    lost_error: Floats | None = None
+
+    def terms(self, strata: Ints, lengths: Floats, outcomes: Array) -> tuple[Floats, Floats]:
+        """For each step, the coefficient of its δ, and those of −V and of rate / β."""
+        cells = strata * self.weights.shape[1] + bins_for(lengths, self.first, self.weights.shape[1])
+        weights, carried = self.weights.take(cells), self.carried.reshape(2, -1).take(cells, axis=1)
+        if self.lost is None:
+            cut = np.flatnonzero(outcomes == CENSORED)
+            carried[:, cut] += weights[cut] * (1 - np.exp(-lengths[cut]) * self.left.reshape(2, -1)[:, cells[cut]])
+        else:
+            cut = np.flatnonzero((outcomes == CENSORED) | (outcomes == LOST))
+            carried[:, cut] = self.lost[:, strata[cut]]
+        return weights * (outcomes <= DEAD), carried
+
+
+def with_known_ends(steps: StepCounts, between: Between) -> Censoring:
+    """Kaplan–Meier weights. Unless the state is moving between rows, a constant hazard needs none."""
+    if between is not Between.MOVING and not _hazard_varies(steps):
+        ones = np.ones((2, len(steps.counts), 2))
+        return Censoring(steps.first, ones[0], ones, 0 * ones)
+    starts, finished, bins = steps.starts, steps.finished, np.arange(steps.counts.shape[1])
+    cut = steps.counts[..., CENSORED] + steps.counts[..., LOST]
+    at_risk = np.maximum(_from_here_on(finished + cut), 1)
+    before = np.where(bins > 0, 0.5, 1.0)  # The share of a bin's steps that finish before its cuts. Ties all do.
+    watched = np.maximum(_until_here(1 - cut / np.maximum(at_risk - before * finished, 1)), 1e-3)
+    weights = 1 / (watched[:, :-1] * (1 - (1 - before) * cut / at_risk))
+
+    # The oldest steps share a constant hazard, which stands for all the ages that nobody was watched to.
+    later = _from_here_on(_time_watched(steps))
+    thin = (at_risk < _LEAST_AT_RISK) | (later < _TAIL_SHARE * later[:, :1])
+    first = np.argmax(np.column_stack([thin[:, 2:], np.ones(len(thin), bool)]), axis=1)[:, None] + 1
+    tail, ends = bins >= first, steps.finished_lengths
+    ages = np.array([ends, steps.lengths[..., CENSORED] / np.maximum(cut, 1)])
+    decays = np.sum(np.exp(np.minimum(starts[first] - ages, 0)) * [finished, cut] * tail, axis=2, keepdims=True)
+    count = np.sum((finished + cut) * tail, axis=1, keepdims=True) + 1e-9
+    weights = np.where(tail, count / (count - decays[1]) / np.take_along_axis(watched, first, 1), weights)
+    beyond = decays[0] / (count - decays[1]) * np.exp(-starts[first])
+
+    hazards = steps.counts[..., : DEAD + 1] / at_risk[..., None] * ~tail[..., None]
+    left = _left(hazards, ends, starts, beyond, between)
+    left = np.take_along_axis(left, np.minimum(bins, first)[None], 2)
+    return Censoring(steps.first, weights, left, _carried(weights, left, starts))
+
+
+def with_unknown_ends(steps: StepCounts, between: Between) -> Censoring:
+    """A recording is as likely to stop at one moment of a step as at another, so G(a) = 1 − ca.
+
+    Each stratum's c makes its weights add up to the steps begun. Where too few finish for that, an unfinished step is
+    carried for half a usual one instead. If the state is moving between rows, deaths cannot stand in for survivors.
+    """
+    starts, finished, ends = steps.starts, steps.finished, steps.finished_lengths
+    unfinished = steps.counts[..., CENSORED:].sum(axis=(1, 2))
+    able = (steps.counts[..., LIVE] if between is Between.MOVING else finished) * (ends > 0)
+    enough = (_MOST_WEIGHT - 1) * able.sum(axis=1) > unfinished
+
+    def weighed(c: Floats, lengths: Floats) -> Floats:
+        return 1 / np.maximum(1 - c[:, None] * lengths, 1 / _MOST_WEIGHT)
+
+    used = finished.any(axis=0)
+    low = np.log((unfinished + 1e-3) / (finished.sum(axis=1) + unfinished + 1) / ends.max())
+    high = np.full(len(low), -np.log(ends[ends > 0].min()))
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        over = np.sum(finished[:, used] * (weighed(np.exp(middle), ends[:, used]) - 1), axis=1) > unfinished
+        low, high = np.where(over, low, middle), np.where(over, middle, high)
+    weights = weighed(np.exp(low) * enough * (unfinished > 0), np.where(finished > 0, ends, starts))
+
+    shares = steps.counts[..., : DEAD + 1] * weights[..., None]
+    hazards = shares / np.maximum(_from_here_on(shares.sum(axis=2)), 1)[..., None]
+    left = _left(hazards, ends, starts, 0.0, between)
+    carried = _carried(weights, left, starts)
+    wait = np.sum(able * ends**2) / (2 * np.sum(able * ends) + 1e-300)
+    lost = np.where(enough, -np.sum(finished * carried, axis=2) / np.maximum(unfinished, 1), -np.expm1(-wait))
+    # A constant hazard of stopping is as plausible. Where a share p of the steps are cut, that would change their
+    # length by about p (1 + 5 cv²) / 6, for finished steps with the coefficient of variation cv.
+    count, total, square = (np.sum(able * ends**power, axis=1) + 1e-150 for power in range(3))
+    variation = np.clip(square * count / total**2 - 1, 0, 1)
+    share = unfinished / (finished.sum(axis=1) + unfinished + 1)
+    return Censoring(steps.first, weights, left, carried, lost, share * (1 + 5 * variation) / 6)
+
+
+def _time_watched(steps: StepCounts) -> Floats:
+    """[stratum, bin]: the time for which steps were watched at each age."""
+    ending, starts = steps.counts.sum(axis=2), steps.starts
+    passing = (_from_here_on(ending) - ending) * np.diff(starts, append=starts[-1])
+    return np.maximum(steps.lengths.sum(axis=2) - ending * starts + passing, 0)
+
+
+def _hazard_varies(steps: StepCounts) -> bool:
+    """Whether the chance that a step ends depends significantly on its age. Ties have none."""
+    watched, finished = _time_watched(steps)[:, 1:], steps.finished[:, 1:]
+    shares = watched / (watched.sum(axis=1, keepdims=True) + 1e-300)
+    ages = np.searchsorted(_AGE_CUTS, np.cumsum(shares, axis=1) - shares).ravel()
+    seen, expected = (np.bincount(ages, n.ravel()) for n in (finished, shares * finished.sum(axis=1, keepdims=True)))
+    return bool(np.sum((seen - expected) ** 2 / (expected + 1)) > _AGEING)
+
+
+def _left(hazards: Floats, ends: Floats, starts: Floats, beyond: Floats | float, between: Between) -> Floats:
+    """The guess at each age, from the `hazards` of [stratum, bin, LIVE or DEAD].
+
+    `beyond` is the mean discount of the steps that outlast those.
+    """
+    if between is Between.MOVING:
+        return _left_while_moving(hazards[..., DEAD], ends, starts)
+    # What follows a live row does not depend on the wait for it. So the guess falls as a quiet customer grows likelier
+    # to have left, and rises as a renewal falls due.
+    running = _until_here(1 - hazards.sum(axis=2))
+    live, dead = running[:, :-1] * np.exp(-ends) * np.moveaxis(hazards, 2, 0)
+    dead_end = live.sum(axis=1, keepdims=True) < _FEW_LIVE * dead.sum(axis=1, keepdims=True)
+    live, dead = _from_here_on(live + dead * dead_end), _from_here_on(dead * ~dead_end)
+    share = live[:, :1] / (live[:, :1] + dead[:, :1] + 1e-300)
+    live, dead = live + running[:, -1:] * beyond * share, dead + running[:, -1:] * beyond * (1 - share)
+    reached = running[:, :-1] * np.exp(-starts) + 1e-150
+    value = live / (reached * live[:, :1] + 1e-300)
+    left = np.array([value, value * (1 - dead[:, :1]) + dead / reached])
+    return np.minimum(left, 1.0) if between is Between.HEARTBEATS else left
+
+
+def _left_while_moving(deaths: Floats, ends: Floats, starts: Floats) -> Floats:
+    """For a state that moves unseen: residuals average zero, so the survivors have gained what the dead have lost."""
+    alive = _until_here(1 - deaths)[:, :-1]
+    dying = alive * deaths * (alive > 1 / _MOST_WEIGHT)
+    lost = np.array([dying, dying * -np.expm1(-ends)])
+    lost = np.cumsum(lost, axis=2) - lost
+    return (1 + lost / np.maximum(1 - lost[0], 1 / _MOST_WEIGHT)) * np.exp(np.minimum(starts, 100))
+
+
+def _carried(weights: Floats, left: Floats, starts: Floats) -> Floats:
+    return -np.cumsum(np.diff(weights, prepend=1.0) * (1 - np.exp(-np.minimum(starts, 100)) * left), axis=2)
+
+
+def _from_here_on(values: Floats) -> Floats:
+    return np.cumsum(values[:, ::-1], axis=1)[:, ::-1]
+
+
+def _until_here(factors: Floats) -> Floats:
+    """The products of the factors before each bin, and of all."""
+    return np.column_stack([np.ones(len(factors)), np.cumprod(factors, axis=1)])

@@ -1,0 +1,184 @@
+"""Cutting files into pieces that fit in memory, and opening one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice, pairwise
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+
+from driftwise.core.arguments import matching_columns
+from driftwise.tables.columns import used_columns
+from driftwise.tables.delimited import Export, export_table, exports_in, text_table
+from driftwise.tables.exports import Exports
+from driftwise.tables.folders import PARQUET, partition_keys, with_partition_keys
+from driftwise.tables.forks import require_live_polars
+from driftwise.tables.frames import frame_header, open_lazy
+from driftwise.tables.layout import HEAD_SIZE, Layout
+from driftwise.tables.request import Request
+from driftwise.tables.sources import reporting_unreadable
+from driftwise.tables.table import Table
+from driftwise.tables.text import OPENERS, as_utf8, opened
+from driftwise.tables.truncation import TAIL_SIZE, Ending, ending_doubts, ending_of
+from driftwise.tables.workbooks import WORKBOOKS
+
+#: A piece of a file with up to three columns in use has about this many rows, or bytes of text. Wider ones have fewer.
+PIECE_ROWS, PIECE_BYTES = 1 << 20, 1 << 24
+#: Text that is compressed, or in UTF-16, cannot be entered in the middle. Such a file may hold this many bytes.
+MAX_WHOLE_BYTES = 1 << 26
+#: A quote that stays open for this many lines is a stray one.
+_LONGEST_CELL = 10_000
+#: Notes below the data are known by the rows above them, so no piece starts this near to the end of an export.
+_FOOTER_BYTES = 4096
+
+
+class NotStreamableError(ValueError):
+    """`read` could take these files, but `scan` cannot."""
+
+    def __init__(self, message: str) -> None:
+        remedy = ", or load the log whole with read (--no-stream)"
+        super().__init__(message.removesuffix(remedy) + remedy)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Rows `start` to `stop` of a Parquet file, or those bytes of a text."""
+
+    path: Path
+    #: The file's size, to notice a change.
+    size: int
+    #: The file's own columns.
+    names: list[str]
+    start: int
+    stop: int
+    layout: Layout | None = None
+    #: Whether the text must be decoded whole, so that `start` and `stop` count bytes of the result.
+    whole: bool = False
+    #: How the text ends, in its last piece.
+    ending: Ending | None = None
+    #: Whether the columns in use hold numbers and times, and no text.
+    numeric: bool = False
+
+    @property
+    def header(self) -> list[str]:
+        return [*self.names, *partition_keys(self.path, self.names)]
+
+    def within(self, low: int, high: int) -> "Piece":
+        """Some of a Parquet piece's rows."""
+        return replace(self, start=self.start + low, stop=self.start + high)
+
+    def table(self, encoding: str | None) -> Table:
+        require_live_polars()
+        with reporting_unreadable(self.path):
+            if self.path.stat().st_size != self.size:
+                raise ValueError(f"{self.path} changed while it was being read; scan it again once it is complete")
+            return with_partition_keys(self._table(encoding), self.path)
+
+    def _table(self, encoding: str | None) -> Table:
+        if self.layout is None:
+            rows = pl.scan_parquet(self.path, glob=False).slice(self.start, self.stop - self.start)
+            return open_lazy(rows, self.names, str(self.path), self.start)
+        with opened(self.path) as file:
+            if self.whole:
+                text = as_utf8(file.read(), encoding, self.path)
+                return export_table(text, Export(self.start, self.stop, self.layout), self.path)
+            return text_table(
+                _decoded(file, self.start, self.stop, encoding), self.layout, self.path, self._lines_before
+            )
+
+    def _lines_before(self) -> int:
+        with opened(self.path) as file:
+            sizes = (min(PIECE_BYTES, self.start - at) for at in range(0, self.start, PIECE_BYTES))
+            return sum(file.read(size).count(b"\n") for size in sizes)
+
+
+def cut(request: Request, limits: tuple[int, int], path: Path) -> list[Piece]:
+    """The pieces of one file, given PIECE_ROWS and PIECE_BYTES."""
+    require_live_polars()
+    if path.suffix.lower() in WORKBOOKS:
+        raise NotStreamableError(f"{path} is a workbook, which cannot be streamed. Save it as CSV or Parquet")
+    with reporting_unreadable(path):
+        if path.suffix.lower() in PARQUET:
+            return _cut_parquet(request, limits[0], path)
+        with opened(path) as file:
+            return _cut_text(request, limits[1], path, file)
+
+
+def text_doubts(found: Sequence[Piece]) -> list[str]:
+    """The warnings, and the refusal of a text that was cut short, that `read` has for the same files."""
+    guesses = dict.fromkeys(doubt for piece in found if piece.layout for doubt in piece.layout.doubts)
+    return [*guesses, *ending_doubts([piece.ending for piece in found if piece.ending])]
+
+
+def columns_in(request: Request, header: list[str], path: Path) -> list[str]:
+    """The columns that the formulas use."""
+    try:
+        return used_columns(request, header)
+    except ValueError as error:
+        raise ValueError(f"in {path}: {error}") from None
+
+
+def _cut_parquet(request: Request, most: int, path: Path) -> list[Piece]:
+    frame = pl.scan_parquet(path, glob=False)
+    schema, rows = frame.collect_schema(), frame.select(pl.len()).collect().item()
+    piece = Piece(path, path.stat().st_size, frame_header(schema.names(), request), 0, rows)
+    header, types = piece.header, dict(enumerate(schema.dtypes()))
+    names = columns_in(request, header, path)
+    used = [types.get(i, pl.String()) for name in (request.wanted[0], *names) for i in matching_columns(name, header)]
+    piece = replace(piece, numeric=all(dtype.is_numeric() or dtype.is_temporal() for dtype in used))
+    size = max(most >> (max(len(request.formulas), len(names)) // 3).bit_length(), 1)
+    return [piece.within(start, min(start + size, rows)) for start in range(0, rows, size)]
+
+
+def _cut_text(request: Request, step: int, path: Path, file: BinaryIO) -> list[Piece]:
+    head, size = file.read(HEAD_SIZE), path.stat().st_size
+    whole = path.suffix.lower() in OPENERS or b"\0" in head or b"\n" not in head
+    head += file.read(MAX_WHOLE_BYTES + 1 - len(head)) if whole else file.readline()
+    if len(head) > MAX_WHOLE_BYTES:
+        raise NotStreamableError(
+            f"{path} holds over {MAX_WHOLE_BYTES >> 20} MB of text that cannot be read in pieces. "
+            "Save it as Parquet or uncompressed UTF-8, or split it"
+        )
+    text = as_utf8(head, request.encoding, path)
+    if whole:
+        spans, tail = exports_in(text, request, path), text
+    else:
+        spans = _spans(file, Layout.of(text, request, path), request, step, path)
+        file.seek(max(size - 2 * TAIL_SIZE, 0))
+        if file.tell():
+            file.readline()  # Decoding cannot start within a character.
+        tail = _decoded(file, file.tell(), size, request.encoding)
+    *pieces, last = (Piece(path, size, layout.header, start, stop, layout, whole) for start, stop, layout in spans)
+    return [*pieces, replace(last, ending=ending_of(tail, spans[-1].layout, request.wanted, path))]
+
+
+def _decoded(file: BinaryIO, start: int, stop: int, encoding: str | None) -> bytes:
+    file.seek(start)
+    return as_utf8(file.read(stop - start), encoding, Path(file.name))
+
+
+def _spans(file: BinaryIO, layout: Layout, request: Request, step: int, path: Path) -> list[Export]:
+    """Each starts at a new header, or after a line break that is not within quotes."""
+    file.seek(0)
+    for _ in range(layout.skipped):
+        file.readline()
+    exports, headed, edges = Exports(layout, request, request.encoding, path), set[int](), {0}
+    while block := file.read(step):
+        lines, quotes = [block], block.count(b'"') if b'"' in block else 0
+        for line in islice(file, _LONGEST_CELL):
+            lines.append(line)
+            quotes += line.count(b'"')
+            if quotes % 2 == 0:
+                break
+        block = b"".join(lines)
+        headed |= {file.tell() - len(block) + at for at in exports.starts(block)}
+        edges.add(file.tell())
+    ends, spans = {*headed, file.tell()}, []
+    edges = {edge for edge in edges if not edge or not any(0 < end - edge < _FOOTER_BYTES for end in ends)}
+    for start, stop in pairwise(sorted(edges | ends)):
+        if start in headed:
+            layout = Layout.of(_decoded(file, start, stop, request.encoding), request, path)
+        spans.append(Export(start, stop, layout))
+        layout = replace(layout, skipped=0)
+    return spans
