@@ -14,6 +14,7 @@ plugins:
             show_root_heading: true
             show_root_full_path: false
             show_bases: false
+            inherited_members: [report, save]
             heading_level: 3
             members_order: source
             merge_init_into_class: true

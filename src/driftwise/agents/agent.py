@@ -1,6 +1,5 @@
 """A trained agent, which needs NumPy alone."""
 
-import os
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -10,20 +9,20 @@ import numpy as np
 from driftwise.agents.networks import Network, best_action, drawn_action, least_value
 from driftwise.agents.scales import Scales
 from driftwise.agents.scoring import Score, play
-from driftwise.core import container
 from driftwise.core.arguments import paired, points, whole_number
 from driftwise.core.arrays import Floats
 from driftwise.core.units import duration_text
-from driftwise.core.warnings import with_warnings
+from driftwise.report.page import Section
+from driftwise.report.result import Result, Summary
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from driftwise.report.figures import Picture
 
 _DRAWS, _ROWS = 32, 4096
 
 
 @dataclass(frozen=True)
-class Diagnostics:
+class Diagnostics(Summary):
     """How an agent was trained."""
 
     environment: str
@@ -49,16 +48,15 @@ class Diagnostics:
             f"steps and {self.updates:,} updates in {self.seconds:,.0f} s.{earlier * (self.kept_steps < self.steps)}",
         ]
 
-    def __str__(self) -> str:
-        return with_warnings(self.facts(), self.warnings)
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Agent:
+class Agent(Result):
     """What `train` returns. States are flattened observations, (n, d), and everything is in the environment's units.
 
     `history` has one dictionary for each evaluation during training.
     """
+
+    kind = "agent"
 
     actor: Network
     critics: list[Network]
@@ -67,9 +65,6 @@ class Agent:
     action_range: Floats
     diagnostics: Diagnostics
     history: list[dict[str, float]]
-
-    def __repr__(self) -> str:
-        return f"Agent for {self.diagnostics.environment}\n{self.diagnostics}"
 
     @property
     def steps(self) -> int:
@@ -121,21 +116,16 @@ class Agent:
             scores = [vars(play(envs, self.greedy, [one], self.discount_rate, limit)).values() for one in seeds]
         return Score(*map(np.concatenate, zip(*scores, strict=True)))
 
-    def plot(self) -> "Figure":
-        """A Matplotlib figure of the evaluations during training."""
-        from driftwise.agents.pictures import draw
+    def plot(self) -> "Picture":
+        """A Matplotlib figure of the evaluations during training, with the returned agent marked."""
+        from driftwise.report.figures import curves_figure
 
-        return draw(self)
-
-    def report(self, path: str | os.PathLike[str]) -> None:
-        """Write a self-contained HTML page."""
-        from driftwise.agents.pictures import write_report
-
-        write_report(self, path)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the agent, for `driftwise.load`."""
-        container.write(path, "agent", self.pack())
+        labels = {"total": "episode total", "discounted": "discounted total"}
+        if self.entropy_weight:
+            labels["temperature"] = "temperature α"
+        curves = {label: np.array([row[name] for row in self.history]) for name, label in labels.items()}
+        steps = np.array([row["steps"] for row in self.history])
+        return curves_figure(steps, "environment steps", curves, steps == self.diagnostics.kept_steps, "returned")
 
     def pack(self) -> dict[str, Any]:
         return asdict(self)
@@ -152,6 +142,21 @@ class Agent:
         if shapes != [a.shape, (1,)]:
             raise ValueError("the networks do not match the states and actions")
         return agent
+
+    def _heading(self) -> str:
+        return f"Agent for {self.diagnostics.environment}"
+
+    def _title(self) -> str:
+        return f"An agent for {self.diagnostics.environment}"
+
+    def _sections(self) -> list[Section]:
+        settings = self.diagnostics.settings
+        caption = f"Means over the same {settings['test_episodes']} episodes each time, without exploration."
+        rows = [(name, "chosen" if value is None else str(value)) for name, value in settings.items()]
+        return [
+            Section("Evaluations", caption, self.plot()),
+            Section("Settings", "", table=[("Setting", "Value"), *rows]),
+        ]
 
     def _inputs(self, x: Floats) -> Floats:
         return self.scales.standardised(x - self.scales.origin)

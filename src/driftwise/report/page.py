@@ -4,11 +4,12 @@ import base64
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-
-import jinja2
+from typing import TYPE_CHECKING
 
 from driftwise.core.container import replacing
-from driftwise.report.figures import Picture
+
+if TYPE_CHECKING:
+    from driftwise.report.figures import Picture
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Section:
 
     title: str
     text: str
-    figure: Picture | None = None
+    figure: "Picture | None" = None
     table: Sequence[Sequence[str]] = ()
 
     @property
@@ -28,6 +29,8 @@ class Section:
 def write_page(
     path: str | os.PathLike[str], title: str, facts: Sequence[str], warnings: Sequence[str], sections: Sequence[Section]
 ) -> None:
+    import jinja2  # A result that is only loaded and used needs NumPy alone.
+
     environment = jinja2.Environment(loader=jinja2.PackageLoader("driftwise", "report"), autoescape=True)
     page = environment.get_template("page.html").render(title=title, facts=facts, warnings=warnings, sections=sections)
     with replacing(path) as file:
