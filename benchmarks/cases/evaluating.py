@@ -27,7 +27,7 @@ def asked(name, states):
     def prepare(count, _):
         x, side = (
             np.resize(log(100_000, states).states, (count, states)),
-            round(fit(states).surface.space.size ** (1 / states)),
+            round(fit(states).function.space.size ** (1 / states)),
         )
         spline = NdBSpline((np.linspace(-9, 9, side + 4),) * states, np.ones((side,) * states), 3)
         orders = np.eye(states, dtype=int) if "gradient" in name else [None]

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from truths import controlled
 
 import driftwise as dw
-from driftwise.evaluation.estimators import estimate
+from driftwise.evaluation.estimators import plain
 from driftwise.evaluation.tuning import order
 from driftwise.tables.streaming import direct, pieces
 
@@ -104,7 +104,7 @@ def test_the_names_of_files_need_not_follow_time(tmp_path):
 @pytest.mark.parametrize("episodes", [1, 5, 100])
 @pytest.mark.parametrize("fixed", [None, {"basis": dw.Fourier(3, 20.0), "order": 3}])
 def test_passes_that_sample_the_log_agree_too(tmp_path, monkeypatch, episodes, fixed):
-    monkeypatch.setattr(estimate, "PLAIN_SCORE_ROWS", 40_000)
+    monkeypatch.setattr(plain, "SCORE_ROWS", 40_000)
     monkeypatch.setattr(order, "_SAMPLE_ROWS", 4096)
     monkeypatch.setattr(direct, "_WINDOW", 11_110)
     frame = table(150_000, episodes, interleaved=episodes == 5)

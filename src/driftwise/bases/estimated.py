@@ -2,12 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from driftwise.bases.design import Design
 from driftwise.bases.function import Function
 from driftwise.core.arrays import Floats
+
+#: Away from the data, a value may go on by this share of its range, so that it does not level off at the very edge.
+_OVERSHOOT = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +42,7 @@ class EstimatedFunction(Function):
     def limited(self, x: Floats, allowed: tuple[float, float]) -> "EstimatedFunction":
         """The same function, kept from straying far beyond `allowed` and its own values at `x`."""
         values = np.append(self.value(x), [end for end in allowed if np.isfinite(end)])
-        limits = np.array([values.min(), values.max()]) + np.ptp(values) * np.array([-0.25, 0.25])
+        limits = np.array([values.min(), values.max()]) + np.ptp(values) * np.array([-_OVERSHOOT, _OVERSHOOT])
         return replace(self, limits=np.where(np.isfinite(allowed), limits, allowed))
 
     def kept_possible(self, possible: tuple[float, float]) -> "EstimatedFunction":
@@ -53,13 +57,17 @@ class EstimatedFunction(Function):
     def _fenced(self, x: Floats) -> Floats:
         return x if self.fences is None else x.clip(*self.fences)
 
-    def value_error(self, x: Floats) -> Floats:
-        variance = self._over(x, lambda design: design.quadratic(self.covariance))
-        return np.sqrt(np.abs(variance) + (self.step_bias * (self.value(x) - self.centre)) ** 2)
+    def interval(self, x: Floats, level: float, freedom: float) -> tuple[Floats, Floats]:
+        """The ends of a pointwise confidence interval for the value, each (n,)."""
+        value, variance = self.value(x), self._over(x, lambda design: design.quadratic(self.covariance))
+        error = np.sqrt(np.abs(variance) + (self.step_bias * (value - self.centre)) ** 2)
+        low, high = student_interval(value, error, level, freedom)
+        return low.clip(*self.possible), high.clip(*self.possible)
 
-    def gradient_error(self, x: Floats) -> Floats:
-        variance = self._along(x, lambda design: design.quadratic(self.covariance))
-        return np.sqrt(np.abs(variance) + (self.step_bias * self.gradient(x)) ** 2)
+    def gradient_interval(self, x: Floats, level: float, freedom: float) -> tuple[Floats, Floats]:
+        """The same for the gradient, each (n, d)."""
+        slope, variance = self.gradient(x), self._along(x, lambda design: design.quadratic(self.covariance))
+        return student_interval(slope, np.sqrt(np.abs(variance) + (self.step_bias * slope) ** 2), level, freedom)
 
     def mean_error(self, x: Floats) -> float:
         """The standard error of the mean value over `x`."""
@@ -72,3 +80,13 @@ class EstimatedFunction(Function):
             )
         bias = self.step_bias * (sums[0] @ self.coefficients - self.centre)
         return float(np.sqrt(abs(sums[0] @ self.covariance @ sums[0]) + bias**2))
+
+
+def student_interval(middle: Any, error: Any, level: float, freedom: float) -> tuple[Any, Any]:
+    """The low and high ends, for a standard error with that many degrees of freedom."""
+    from scipy.special import stdtrit
+
+    if not isinstance(level, float | np.floating) or not 0 < level < 1:
+        raise ValueError(f"level must be between 0 and 1, such as 0.95; got {level!r}")
+    reach = stdtrit(freedom, (1 + level) / 2) * error
+    return middle - reach, middle + reach

@@ -61,8 +61,8 @@ def evaluate(
         fit = driftwise.evaluate(
             data, discount_rate=discount_rate, basis=parse_basis(basis), order=order, client=client
         )
-        assert fit.origin is not None
-        x = typical_states(fit.origin.sample, _QUANTILES) if asked is None else asked
+        assert fit.provenance is not None
+        x = typical_states(fit.provenance.log.summary.sample, _QUANTILES) if asked is None else asked
         value, gradient, (low, high) = fit.value(x), fit.gradient(x), fit.interval(x)
         slope_low, slope_high = fit.gradient_interval(x)
         write_outputs(fit, report, save)

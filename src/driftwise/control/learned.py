@@ -15,7 +15,7 @@ from driftwise.effects.regression import Regression
 from driftwise.logs.between.spacing import find_spacing
 from driftwise.logs.between.windows import Rule
 from driftwise.logs.summary import summarise
-from driftwise.logs.support import Support, survey
+from driftwise.logs.support import Support, find_support
 from driftwise.logs.trajectories import Trajectories
 
 #: The share of the logged states left outside the range at each end, and of the actions outside the supported band.
@@ -91,7 +91,7 @@ def _prepared(data: Trajectories, beta: float) -> tuple[Rule, Support, Support, 
         raise ValueError("solve cannot learn from a log where episodes end in terminal rows; state it as a Diffusion")
     if summary.has_lumps:
         raise ValueError("solve cannot learn from a log with lumps; give them as amounts (reward_kind='amount')")
-    states = survey(data, summary.domain)
+    states = find_support(data, summary.domain)
     found = action_terms(data, beta, states, f"{EXPLORE}.")
     if isinstance(found, str):
         raise ValueError(found)

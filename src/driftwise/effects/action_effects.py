@@ -25,7 +25,7 @@ from driftwise.logs.between.windows import Rule, cut_windows, residuals
 from driftwise.logs.chunks import Chunk
 from driftwise.logs.passes import Log, sweep
 from driftwise.logs.summary import action_domain
-from driftwise.logs.support import Support, survey
+from driftwise.logs.support import Support, find_support
 from driftwise.maths.stepwise import forward_selection
 
 #: Second derivatives are differences of the gradient over this share of a state's spread.
@@ -129,7 +129,7 @@ def action_terms(data: Log, beta: float, states: Support, remedy: str) -> tuple[
     domain = action_domain(data, beta)
     if domain is None:
         return f"the log cannot identify the advantage: its actions are missing. {remedy}"
-    actions = survey(data, domain, "actions")
+    actions = find_support(data, domain, "actions")
     columns, state_space = states.domain.informative(), Space.constant()
     if columns:
         base, groups = effect_terms(states, columns)

@@ -7,10 +7,12 @@ import numpy as np
 from driftwise.bases.families import Basis
 from driftwise.core.arguments import whole_number
 from driftwise.core.arrays import Flags, Floats
+from driftwise.core.threads import single_threaded_blas
 from driftwise.core.units import duration_text, rate_per_unit
+from driftwise.evaluation.estimators.choice import choose_estimator
+from driftwise.evaluation.estimators.estimate import Estimator
 from driftwise.evaluation.estimators.traces import returns_of
-from driftwise.evaluation.evaluate import fit_quietly, screened
-from driftwise.logs.between.spacing import find_spacing
+from driftwise.evaluation.training_log import TrainingLog
 from driftwise.logs.between.windows import Rule, cut_windows, residuals
 from driftwise.logs.chunks import Chunk
 from driftwise.logs.passes import Log, Stream, require_log
@@ -20,6 +22,8 @@ from driftwise.logs.trajectories import Trajectories
 UNSEEN = 0.02
 #: This many recordings make a cohort, with several in each fold.
 _MANY = 30
+#: Each fold is a whole fit, and needs some rows to be scored on.
+_MOST_FOLDS, _LEAST_ROWS = 1000, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,12 +79,17 @@ def backtest(
     In a cohort every row is scored, and the fit stands in for what a survivor earned after its recording stopped.
     """
     beta = rate_per_unit(discount_rate, require_log(data).time_unit)
+    return walk_forward(data, beta, choose_estimator(basis, order), whole_number(folds, "folds", 1, _MOST_FOLDS))
+
+
+@single_threaded_blas()
+def walk_forward(data: Log, beta: float, estimator: Estimator, folds: int = 5) -> Backtest:
+    """`backtest`, with its arguments checked."""
     if isinstance(data, Stream):
         raise ValueError("a backtest needs the log in memory; use read, on as much of it as fits")
-    folds = whole_number(folds, "folds", 1, 1000)
-    tamed, summary, _ = screened(data, beta, refusing=basis is None or order is None)
-    whole = Chunk(data, 0, len(data), slice(0, len(data)), len(data), getattr(tamed, "fences", None))
-    spacing = find_spacing(tamed, summary, beta)
+    log = TrainingLog.screened(data, beta, refusing=not estimator.is_fixed)
+    summary, spacing = log.summary, log.spacing
+    whole = Chunk(data, 0, len(data), slice(0, len(data)), len(data), log.fences)
     steps = cut_windows(whole, Rule(beta, 2, spacing.unweighted()))
     realised, unseen = returns_of(steps.gain, steps.discount), returns_of(1.0 - steps.mass, steps.discount)
     known = np.flatnonzero((unseen <= UNSEEN) & ~whole.terminal)
@@ -88,7 +97,7 @@ def backtest(
     cohort = summary.deaths + summary.follow_ups > 0 or (summary.lost >= _MANY and 2 * len(known) < len(data))
     windows = cut_windows(whole, Rule(beta, 2, spacing)) if cohort else steps
     known = np.flatnonzero(~whole.terminal) if cohort else known
-    if len(known) < 10 * (folds + 2):
+    if len(known) < _LEAST_ROWS * (folds + 2):
         needed = "" if cohort else f" followed by {-np.log(UNSEEN):.1f} horizons of unbroken recording"
         raise ValueError(
             f"the log is too short for a backtest: it has only {len(known)} rows{needed}. "
@@ -98,13 +107,13 @@ def backtest(
     for rows in parts:
         past = slice(0, rows[0] - 1)
         mean = windows.gain[past].sum() / ((windows.mass[past] - windows.discount[past]).sum() or 1.0)
-        fit = fit_quietly(_head(data, rows[0]), beta, basis, order, refusing=False)
+        function, _ = estimator(TrainingLog.screened(_head(data, rows[0]), beta, refusing=False))
         naive = np.full(len(rows), mean), np.where(np.isnan(current[rows]), mean, current[rows] / beta)
         if cohort:
-            value = fit.surface.value(whole.states)
+            value = function.value(whole.states)
             forecast, outcome = value[rows], (value + returns_of(residuals(value, windows), windows.onward))[rows]
         else:  # The sliver of the outcome that the log does not show is taken to be like the rest.
-            forecast, outcome = fit.surface.value(whole.states[rows]), realised[rows] / (1 - unseen[rows])
+            forecast, outcome = function.value(whole.states[rows]), realised[rows] / (1 - unseen[rows])
         forecasts.append([forecast, *naive, outcome])
     *guesses, outcome = np.concatenate(forecasts, axis=1)
     error, by_mean, by_current = (float(np.sqrt(np.mean((guess - outcome) ** 2))) for guess in guesses)

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from driftwise.bases.estimated import student_interval
 from driftwise.core.units import SECONDS
-from driftwise.evaluation.fit import Fit, interval
+from driftwise.evaluation.fit import Fit
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,9 @@ def compare(fit_a: Fit, fit_b: Fit, *, at: Any, level: float = 0.95) -> Comparis
     x = fit_b.checked(fit_a.checked(at))
     if not len(x):
         raise ValueError("at must hold at least one state")
-    difference = float(np.mean(fit_a.surface.value(x) - fit_b.surface.value(x)))
-    a, b = fit_a.surface.mean_error(x) ** 2, fit_b.surface.mean_error(x) ** 2
+    difference = float(np.mean(fit_a.function.value(x) - fit_b.function.value(x)))
+    a, b = fit_a.function.mean_error(x) ** 2, fit_b.function.mean_error(x) ** 2
     share = a / (a + b) if a + b else 0.5
     freedom = 1 / (share**2 / fit_a.certainty + (1 - share) ** 2 / fit_b.certainty)  # Welch.
-    low, high = interval(difference, np.sqrt(a + b), level, freedom)
+    low, high = student_interval(difference, np.sqrt(a + b), level, freedom)
     return Comparison(difference, float(low), float(high), level)

@@ -1,63 +1,52 @@
 """A fit as plain arrays, for its plot and its report."""
 
-import os
-
 import numpy as np
 
-from driftwise.evaluation.backtest import Backtest, backtest
+from driftwise.bases.estimated import EstimatedFunction, student_interval
+from driftwise.evaluation.backtest import Backtest, walk_forward
 from driftwise.evaluation.checks.calibration import calibration
 from driftwise.evaluation.estimators.scores import TRACED_GROUPS
-from driftwise.evaluation.fit import Fit, interval
+from driftwise.evaluation.provenance import Provenance
+from driftwise.logs.support import Support
 from driftwise.report.figures import Band, Picture, Slice, agreement_figure, forecast_figure, slices_figure
-from driftwise.report.page import Section, write_page
+from driftwise.report.page import Section
 
-_POINTS, _BARS = 200, 64
+#: A curve looks smooth with this many points. A histogram has a bar for every four values, within these limits.
+_POINTS, _BARS = 200, (8, 64)
+#: A plot leaves out this share of the rows at each end, so that outliers do not squeeze it.
+_TAIL = 0.001
+_LEVEL = 0.95
 
 
-def draw(fit: Fit) -> Picture:
+def slices(function: EstimatedFunction, support: Support, freedom: float) -> Picture:
     """Each state varies in turn, with the others at their medians."""
-    support, surface = fit.support, fit.surface
-    low, median, high = support.quantiles(np.array([0.001, 0.5, 0.999]))
-    slices = []
+    low, median, high = support.quantiles(np.array([_TAIL, 0.5, 1 - _TAIL]))
+    panels = []
     for column in support.domain.informative() or [0]:
         x = np.tile(median, (_POINTS, 1))
         x[:, column] = np.linspace(low[column], high[column], _POINTS)
-        value, slope = surface.value(x), surface.gradient(x)[:, column]
-        edges = np.linspace(
-            low[column], high[column], min(_BARS, max(8, int(np.count_nonzero(support.counts[column])) // 4)) + 1
-        )
-        below = np.interp(edges, support.edges[column], np.append(0, np.cumsum(support.counts[column])))
-        slices.append(
-            Slice(
-                fit.state_names[column],
-                x[:, column],
-                Band(value, *np.clip(interval(value, surface.value_error(x), 0.95, fit.certainty), *surface.possible)),
-                Band(slope, *interval(slope, surface.gradient_error(x)[:, column], 0.95, fit.certainty)),
-                support.far(x),
-                edges,
-                np.diff(below),
-            )
-        )
-    return slices_figure(slices)
+        value = Band(function.value(x), *function.interval(x, _LEVEL, freedom))
+        slopes = function.gradient(x), *function.gradient_interval(x, _LEVEL, freedom)
+        bars = int(np.clip(np.count_nonzero(support.counts[column]) // 4, *_BARS))
+        edges = np.linspace(low[column], high[column], bars + 1)
+        counts = np.diff(np.interp(edges, support.edges[column], np.append(0, np.cumsum(support.counts[column]))))
+        gradient = Band(*(part[:, column] for part in slopes))
+        panels.append(Slice(support.domain.names[column], x[:, column], value, gradient, support.far(x), edges, counts))
+    return slices_figure(panels)
 
 
-def write_report(fit: Fit, path: str | os.PathLike[str], test: Backtest | None) -> None:
-    """The summary, the warnings, the slices, the witness and the backtest on one page."""
-    held = " Each state varies in turn, with the others held at their medians." * (len(fit.state_names) > 1)
-    caption = (
-        f"Bands are pointwise 95% intervals. Grey bars show where the data lies; a dotted line is far from it.{held}"
-    )
-    sections = [Section("Value and gradient", caption, draw(fit)), _witness_section(fit), _backtest_section(fit, test)]
-    title = f"Value over {', '.join(fit.state_names)}"
-    write_page(path, title, fit.diagnostics.facts(), fit.diagnostics.warnings, sections)
+def value_section(figure: Picture, states: int) -> Section:
+    held = " Each state varies in turn, with the others held at their medians." * (states > 1)
+    text = "Bands are pointwise 95% intervals. Grey bars show where the data lies; a dotted line is far from it."
+    return Section("Value and gradient", text + held, figure)
 
 
-def _witness_section(fit: Fit) -> Section:
+def witness_section(provenance: Provenance | None, function: EstimatedFunction) -> Section:
     title = "Fitted against realised"
-    if fit.origin is None:
+    if provenance is None:
         return Section(title, "A saved fit has no log to be held against.")
-    check = calibration(fit.origin, fit.surface)
-    realised = Band(check.realised, *interval(check.realised, check.error, 0.95, TRACED_GROUPS - 1))
+    check = calibration(provenance, function)
+    realised = Band(check.realised, *student_interval(check.realised, check.error, _LEVEL, TRACED_GROUPS - 1))
     text = (
         "The rows are grouped by decile of the fitted value. In each, the discounted reward that really followed "
         "should average the same, within its 95% interval. Past the end of a recording, the fit stands in for it."
@@ -68,18 +57,16 @@ def _witness_section(fit: Fit) -> Section:
     return Section(title, text, agreement_figure(check.fitted, realised), [header, *table])
 
 
-def _backtest_section(fit: Fit, test: Backtest | None) -> Section:
+def backtest_section(provenance: Provenance | None, test: Backtest | None) -> Section:
     if test is None:
-        if fit.origin is None:
+        if provenance is None:
             return Section("Backtest", "A saved fit has no log to test on. Pass backtest= to include one.")
         try:
-            test = backtest(
-                fit.origin.given, discount_rate=fit.discount_rate, basis=fit.origin.basis, order=fit.origin.order
-            )
+            test = walk_forward(provenance.log.unchanged().given, provenance.log.beta, provenance.estimator)
         except ValueError as error:
             return Section("Backtest", f"No backtest: {error}.")
     one_path = bool((test.times[1:] >= test.times[:-1]).all())
-    axis = f"time ({fit.diagnostics.time_unit}s)" if fit.diagnostics.time_unit else "time"
+    axis = f"time ({test.time_unit}s)" if test.time_unit else "time"
     figure = forecast_figure(
         test.times if one_path else test.rows, axis if one_path else "row", test.forecast, test.realised
     )

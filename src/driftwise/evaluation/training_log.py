@@ -1,49 +1,67 @@
-"""The log behind a fit, kept for the work that is done only on demand: the advantage and a report's checks."""
+"""The log behind a fit: screened and summarised once, and kept for the advantage and a report's checks."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
-from driftwise.bases.estimated import EstimatedFunction
-from driftwise.bases.families import Basis
 from driftwise.core.arrays import Floats
-from driftwise.effects.action_effects import ActionEffects, learn_effects
-from driftwise.logs.between.windows import Rule
+from driftwise.evaluation.checks.refusals import refuse_several_series, refuse_short_horizon
+from driftwise.evaluation.checks.wild import payment_warnings, state_fences, state_warnings
+from driftwise.logs.between.spacing import Spacing, find_spacing
 from driftwise.logs.fenced import Fenced
 from driftwise.logs.passes import Log, Stream
-from driftwise.logs.support import Support
+from driftwise.logs.summary import Summary, summarise
+from driftwise.logs.support import Support, find_support
+
+#: Enough rows to notice that a buffer was filled again.
+_FINGERPRINT_ROWS = 1000
 
 
-def fingerprint(data: Log) -> int:
-    """A hash of a thousand rows. Files are checked as they are read."""
-    if isinstance(data, Stream):
-        return 0
-    arrays = (data.times, data.states, data.rewards, data.actions, data.lumps)
-    return hash(tuple(array[:: len(data) // 1000 + 1].tobytes() for array in arrays if array is not None))
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TrainingLog:
-    """A log, which is not copied, and the settings that it was fitted with."""
+    """A log, which is not copied, with what every estimator needs to know of it."""
 
-    _data: Log
-    basis: Basis | None
-    order: int | None
-    rule: Rule
+    given: Log
+    beta: float
+    #: [low or high, column]: the limits of the states, if any has wild cells.
     fences: Floats | None
+    summary: Summary
+    warnings: list[str]
     fingerprint: int
-    #: The states at evenly spaced rows.
-    sample: Floats
 
-    @property
-    def given(self) -> Log:
-        if fingerprint(self._data) != self.fingerprint:
-            raise ValueError("the log's arrays were overwritten after this fit was made; evaluate a copy of them")
-        return self._data
+    @classmethod
+    def screened(cls, log: Log, beta: float, refusing: bool) -> "TrainingLog":
+        """Refuse a log that cannot be meant. Unless it is `refusing`, a wild reward gets only a warning."""
+        summary = summarise(log, beta)
+        refuse_short_horizon(log, summary, beta)
+        refuse_several_series(log, summary)
+        warnings, fences = list(payment_warnings(log, summary, refusing)), state_fences(summary)
+        if fences is not None:
+            summary, warnings = summarise(Fenced(log, fences), beta), [*warnings, *state_warnings(log, fences)]
+        return cls(log, beta, fences, summary, warnings, _fingerprint(log))
 
-    @property
+    @cached_property
     def data(self) -> Log:
-        """The log as it was fitted."""
+        """The log as it is fitted."""
         return self.given if self.fences is None else Fenced(self.given, self.fences)
 
-    def effects(self, surface: EstimatedFunction, support: Support) -> ActionEffects | str:
-        """What the logged actions do to a fitted value, or why the log cannot tell."""
-        return learn_effects(self.data, self.rule, surface, support)
+    @cached_property
+    def spacing(self) -> Spacing:
+        return find_spacing(self.data, self.summary, self.beta)
+
+    @cached_property
+    def support(self) -> Support:
+        return find_support(self.data, self.summary.domain)
+
+    def unchanged(self) -> "TrainingLog":
+        """Itself, for use after the fit, when the user may have written to its arrays."""
+        if _fingerprint(self.given) != self.fingerprint:
+            raise ValueError("the log's arrays were overwritten after this fit was made; evaluate a copy of them")
+        return self
+
+
+def _fingerprint(data: Log) -> int:
+    """A hash of some rows. Files are checked as they are read."""
+    if isinstance(data, Stream):
+        return 0
+    arrays, stride = (data.times, data.states, data.rewards, data.actions, data.lumps), len(data) // _FINGERPRINT_ROWS
+    return hash(tuple(array[:: stride + 1].tobytes() for array in arrays if array is not None))

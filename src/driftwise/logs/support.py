@@ -100,7 +100,7 @@ class Support:
         return np.asarray(windows.any(axis=tuple(range(self.grid.ndim, 2 * self.grid.ndim))))
 
 
-def survey(data: Log, domain: Domain, of: str = "states") -> Support:
+def find_support(data: Log, domain: Domain, of: str = "states") -> Support:
     """Histogram the states, zooming in where outliers leave nearly all of them in a few bins."""
     width = len(domain.names)
     counts, grid, radius = _histograms(data, of, domain, domain.low, domain.high)

@@ -12,7 +12,7 @@ from driftwise.bases.kernels.dense import DenseDesign
 from driftwise.core.arrays import Floats
 from driftwise.evaluation.estimators.scores import TRACED_GROUPS
 from driftwise.evaluation.estimators.traces import Joints, Legs, add_traced_sums
-from driftwise.evaluation.training_log import TrainingLog
+from driftwise.evaluation.provenance import Provenance
 from driftwise.logs.between.windows import Rule, cut_windows, residuals
 from driftwise.logs.chunks import Chunk
 from driftwise.logs.passes import CHUNK_ROWS, sweep
@@ -29,10 +29,11 @@ class Calibration(NamedTuple):
     error: Floats
 
 
-def calibration(origin: TrainingLog, surface: EstimatedFunction) -> Calibration:
-    edges = np.unique(np.quantile(surface.value(origin.sample), np.arange(1, 10) / 10, method="lower"))
-    rule = replace(origin.rule.in_single_steps(), proportion=None)
-    excess, totals, parts = sweep(origin.data, partial(_sums, surface, rule, edges))
+def calibration(provenance: Provenance, function: EstimatedFunction) -> Calibration:
+    log = provenance.log.unchanged()
+    edges = np.unique(np.quantile(function.value(log.summary.sample), np.arange(1, 10) / 10, method="lower"))
+    rule = replace(provenance.rule.in_single_steps(), proportion=None)
+    excess, totals, parts = sweep(log.data, partial(_sums, function, rule, edges))
     Joints.joined(parts).add_to(excess)
     used = totals[0] > 0
     (rows, values), excess = totals[:, used], excess[:, used]
@@ -41,11 +42,11 @@ def calibration(origin: TrainingLog, surface: EstimatedFunction) -> Calibration:
 
 
 def _sums(
-    surface: EstimatedFunction, rule: Rule, edges: Floats, chunks: Iterator[Chunk]
+    function: EstimatedFunction, rule: Rule, edges: Floats, chunks: Iterator[Chunk]
 ) -> tuple[Floats, Floats, list[Joints]]:
     excess, totals, joints = np.zeros((TRACED_GROUPS, len(edges) + 1)), np.zeros((2, len(edges) + 1)), []
     for chunk in chunks:
-        windows, value = cut_windows(chunk, rule), surface.value(chunk.states)
+        windows, value = cut_windows(chunk, rule), function.value(chunk.states)
         design = DenseDesign((np.arange(len(edges) + 1)[:, None] == edges.searchsorted(value)) * ~chunk.terminal * 1.0)
         legs = Legs.of(chunk, *chunk.blocks(TRACED_GROUPS, CHUNK_ROWS, 1), windows.onward)
         joints.append(add_traced_sums(design, legs, windows.onward, residuals(value, windows), excess))

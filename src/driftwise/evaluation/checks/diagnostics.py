@@ -1,6 +1,6 @@
 """What a fit did, and why it may deserve doubt, in words that a user can act on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,20 +11,21 @@ from driftwise.bases.estimated import EstimatedFunction
 from driftwise.bases.space import Space
 from driftwise.core.arrays import Floats
 from driftwise.core.units import duration_text
-from driftwise.core.warnings import with_warnings
 from driftwise.evaluation.checks.notes import notes
 from driftwise.evaluation.checks.refusals import MANY_TIES
 from driftwise.evaluation.estimators.estimate import Estimate
 from driftwise.evaluation.estimators.scores import Scores
+from driftwise.evaluation.training_log import TrainingLog
 from driftwise.logs.passes import Log
 from driftwise.logs.summary import GAP_RATIO, Summary
+from driftwise.report import result
 
 _LEAST_HORIZONS = 10
 _ERAS = 16
 
 
 @dataclass(frozen=True)
-class Diagnostics:
+class Diagnostics(result.Summary):
     """Facts about a log and its fit. `warnings` is empty when nothing calls for doubt."""
 
     #: Rows kept, and rows dropped for a missing value.
@@ -79,33 +80,19 @@ class Diagnostics:
             f"effective dimension {self.effective_dimension:.1f}.",
         ]
 
-    def __str__(self) -> str:
-        return with_warnings(self.facts(), self.warnings)
 
-
-def diagnose(
-    data: Log,
-    summary: Summary,
-    estimate: Estimate,
-    surface: EstimatedFunction,
-    sample: Floats,
-    step_bias: float,
-    doubts: Sequence[str],
-) -> Diagnostics:
-    """Collect the facts, and run every check. `sample` holds some logged states, and `doubts` earlier warnings."""
-    rule, spacing = estimate.rule, estimate.rule.spacing
+def diagnose(log: TrainingLog, estimate: Estimate, function: EstimatedFunction) -> Diagnostics:
+    """Collect the facts, and run every check."""
+    data, summary, rule, spacing = log.data, log.summary, estimate.rule, estimate.rule.spacing
+    sample = summary.thinned(2 * function.space.size)
     warnings = (
-        *doubts,
+        *log.warnings,
         *_about_the_log(data, summary, estimate),
         *_about_the_halves(estimate.scores),
         *_about_excursions(estimate.scores),
         *_about_the_state(estimate),
-        *(
-            _about_the_steps(estimate, step_bias)
-            if spacing.kind == "sampled" and np.ptp(summary.rate_range) > 0
-            else ()
-        ),
-        *(_about_the_range(summary, rule.beta, surface.value(sample)) if estimate.growing < 0.5 else ()),
+        *(_about_the_steps(estimate) if spacing.kind == "sampled" and np.ptp(summary.rate_range) > 0 else ()),
+        *(_about_the_range(summary, rule.beta, function.value(sample)) if estimate.growing < 0.5 else ()),
     )
     return Diagnostics(
         rows=len(data),
@@ -116,9 +103,9 @@ def diagnose(
         time_unit=data.time_unit,
         reward_kind=data.reward_kind,
         order=rule.order,
-        functions=surface.space.size,
+        functions=function.space.size,
         degrees_of_freedom=float(estimate.freedom),
-        effective_dimension=effective_dimension(surface.space, sample, summary.domain.spread),
+        effective_dimension=effective_dimension(function.space, sample, summary.domain.spread),
         warnings=warnings,
         between_rows=spacing.kind,
         memory=rule.memory if np.isfinite(rule.memory) else None,
@@ -237,13 +224,13 @@ def _about_the_state(estimate: Estimate) -> Iterator[str]:
         )
 
 
-def _about_the_steps(estimate: Estimate, step_bias: float) -> Iterator[str]:
+def _about_the_steps(estimate: Estimate) -> Iterator[str]:
     scores, rule = estimate.scores, estimate.rule
     if scores.total("value2") <= 1e-12 * scores.total("windows") * estimate.centre**2:
         return
     kept = max(scores.correlation(), 0.0)
     higher = ", or use a higher order" if rule.order == 2 and kept > 0.3 else ""
-    if step_bias > 0.1 or kept < (0.45 if rule.order == 2 else 0.3):
+    if estimate.step_bias > 0.1 or kept < (0.45 if rule.order == 2 else 0.3):
         yield (
             "The steps are too coarse: the state changes so much between rows that the reward in between is a guess. "
             f"Record more often{higher}, or log reward amounts."

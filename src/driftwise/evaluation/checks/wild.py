@@ -86,7 +86,7 @@ def _beyond(of: str, column: int, low: float, high: float, chunks: Iterator[Chun
     return found
 
 
-def state_doubts(data: Log, fences: Floats) -> Iterator[str]:
+def state_warnings(data: Log, fences: Floats) -> Iterator[str]:
     for column in np.flatnonzero(np.isfinite(fences[0])).tolist():
         cells = wild_cells(data, "states", column, *fences[:, column])
         yield (
@@ -96,7 +96,7 @@ def state_doubts(data: Log, fences: Floats) -> Iterator[str]:
         )
 
 
-def payment_doubts(data: Log, summary: Summary, refusing: bool) -> Iterator[str]:
+def payment_warnings(data: Log, summary: Summary, refusing: bool) -> Iterator[str]:
     """Name wild rewards or lumps that outweigh all the others. If `refusing`, that is an error where they are alike."""
     steps = summary.steps_sampled
     columns = ("rewards", steps.levels[:, -1], summary.reward_range), ("lumps", steps.next_lumps, summary.lump_range)

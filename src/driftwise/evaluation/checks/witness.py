@@ -7,15 +7,18 @@ Markov, the corrections differ only by chance, and Hausman's test says whether t
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from driftwise.bases.kernels.simd import load, spread, store, times, times_plus
-from driftwise.core.arrays import Array, Flags, Floats, Ints
-from driftwise.core.compiled import frozen, inlined, kernel
-from driftwise.evaluation.estimators.traces import NEGLIGIBLE, Joints, Legs, retention
+from driftwise.bases.function import Function
+from driftwise.bases.space import Space
+from driftwise.core.arrays import Flags, Floats, Ints
+from driftwise.core.compiled import frozen
+from driftwise.evaluation.checks.witness_sums import add_incoming, add_traces, witness_functions
+from driftwise.evaluation.estimators.moments import Moments
+from driftwise.evaluation.estimators.traces import Joints, Legs, retention
 from driftwise.logs.between.windows import Windows
+from driftwise.logs.summary import Summary
 
 #: Four memories fill a register, and are enough to find a fault. Its cure is chosen among more.
 FEW_RUNGS, MANY_RUNGS = 4, 8
@@ -32,10 +35,11 @@ _LEVEL_TOLERANCE = 0.3
 _SUSPECT, _CONTRADICTED = 2.0, 3.0
 #: Near those, a two-sided score is as rare as a one-sided one that is lower by this.
 _TWO_SIDED = 0.25
-#: A kernel takes this many rows at a time, and keeps this many sums in registers.
-_TILE, _TERMS = 128, 6
 #: Few enough stretches for each to outlast the memories, and enough to spread over the log.
 _STRETCHES = 16
+#: A first look at the witness takes half the log past the first of these sizes, and a third past the second, which
+#: keeps its cost under a tenth of the fit's.
+_THINNED_ABOVE = (1 << 18, 1 << 21)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +68,7 @@ class Witness:
         varies = high - low > 1e-9 * np.abs(high)
         box = np.array([(low + high) / 2, 2 * varies / np.where(varies, high - low, 1)])
         memories = np.append(max(_LONGEST * horizon, rungs) ** (np.arange(rungs - 1) / (rungs - 1)), np.inf)
-        functions = _functions(frozen(values), frozen(states), np.array(columns, np.int64), box)
+        functions = witness_functions(frozen(values), frozen(states), np.array(columns, np.int64), box)
         return cls(memories, np.array(columns, np.int64), box, functions @ functions.T / len(values), stride)
 
     def heard(self, blocks: int) -> Flags:
@@ -78,10 +82,10 @@ class Witness:
     def add(self, out: Floats, legs: Legs, states: Floats, value: Floats, windows: Windows, residual: Floats) -> Joints:
         size, slots, rungs = len(self.gram), len(legs.open) + 1, len(self.memories)
         kept, trace, head = np.empty((slots, rungs)), np.empty((slots, size, rungs)), np.empty((slots, size + 1, rungs))
-        functions = _functions(frozen(value), states, self.columns, self.box)
+        functions = witness_functions(frozen(value), states, self.columns, self.box)
         heard = self.heard(len(out))
         steps = windows.span, windows.mass, windows.discount, windows.onward, residual
-        _add(
+        add_traces(
             functions,
             *steps,
             retention(self.memories),
@@ -98,7 +102,7 @@ class Witness:
 
     def testimony(self, sums: Floats, joints: Joints) -> "Testimony":
         """From what `add` left and returned."""
-        _add_products(sums, joints.blocks, joints.incoming(), joints.head)
+        add_incoming(sums, joints.blocks, joints.incoming(), joints.head)
         sums = sums[self.heard(len(sums))]
         # Orthonormal functions, the constant first, without those that the others nearly span.
         rest = self.gram[1:, 1:] - np.outer(self.gram[0, 1:], self.gram[0, 1:])
@@ -107,6 +111,14 @@ class Witness:
         frame = np.block([[np.ones((1, 1)), -self.gram[:1, 1:] @ frame], [np.zeros((len(frame), 1)), frame]])
         scale = np.sqrt(max(rest[0, 0], 0.0)) / (self.box[1, 0] or 1.0)
         return Testimony(self, sums, frame, float(_TOLERANCE * scale + 1e-9 * abs(self.box[0, 0])))
+
+
+def witness_for(summary: Summary, space: Space, coefficients: Floats, moments: Moments, rungs: int) -> Witness:
+    """A witness with that many memories, for the fit with these coefficients."""
+    stride = 1 if rungs > FEW_RUNGS else int(np.searchsorted(_THINNED_ABOVE, moments.windows)) + 1
+    states = summary.thinned()
+    values = Function(space, coefficients).value(states)
+    return Witness.of(states, values, summary.domain.informative(), moments.horizon, rungs, stride)
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,98 +189,3 @@ class Testimony:
         covariance = apart @ apart.transpose(0, 2, 1)
         covariance += np.eye(size) * (floor + 1e-12 * np.einsum("rii->r", covariance)[:, None, None])
         return apart.sum(axis=2), covariance
-
-
-@kernel
-def _functions(value: Floats, states: Floats, columns: Ints, box: Floats) -> Floats:
-    """[function, row]."""
-    out = np.empty((3 + len(columns), len(value)))
-    for i in range(len(columns)):
-        row, column, middle, scale = out[3 + i], states[:, columns[i]], box[0, 1 + i], box[1, 1 + i]
-        for k in range(len(value)):
-            row[k] = _within_one((column[k] - middle) * scale)
-    out[0], v, square, middle, scale = 1.0, out[1], out[2], box[0, 0], box[1, 0]
-    for k in range(len(value)):
-        v[k] = _within_one((value[k] - middle) * scale)
-        square[k] = v[k] * v[k]
-    return out
-
-
-@inlined
-def _within_one(x: float) -> float:
-    return 1.0 if x > 1.0 else -1.0 if x < -1.0 else x
-
-
-@kernel
-def _add(
-    functions: Floats,
-    span: Array,
-    mass: Floats,
-    discount: Floats,
-    onward: Floats,
-    residual: Floats,
-    retained: Floats,
-    edges: Ints,
-    blocks: Ints,
-    slots: Ints,
-    heard: Flags,
-    out: Floats,
-    kept: Floats,
-    trace: Floats,
-    head: Floats,
-) -> None:
-    """Four memories share a register, and one function's trace runs through a tile of rows at a time."""
-    size, rungs, one_step = len(functions), len(retained), span.max() <= 1
-    terms, sums, none = np.zeros((-(-(size + 1) // _TERMS) * _TERMS, _TILE)), np.empty((_TERMS, 4)), np.zeros(_TILE)
-    for leg in range(len(blocks)):
-        slot = slots[leg]
-        trace[slot], kept[slot], head[slot] = 0.0, 1.0 * heard[blocks[leg]], 0.0
-        for start in range(edges[leg], edges[leg + 1] if heard[blocks[leg]] else 0, _TILE):
-            count, decay = min(_TILE, edges[leg + 1] - start), onward[start:]
-            own, later, spans, errors = mass[start:], discount[start:], span[start:], residual[start:]
-            for i in range(size):
-                now, after, term = functions[i, start:], functions[i, start + 1 :], terms[i]
-                regular = min(count, len(after)) if one_step else 0
-                for k in range(regular):  # This vectorises.
-                    term[k] = own[k] * now[k] - later[k] * after[k]
-                for k in range(regular, count):
-                    term[k] = own[k] * now[k] - later[k] * now[k + spans[k]]
-            for k in range(count):
-                terms[size, k] = errors[k]
-            for lane in range(0, rungs, 4):
-                # The decay since the start of the leg is one more trace, which nothing is added to.
-                for i in range(size + (kept[slot, lane + 3] > 0.0)):
-                    state, target = (trace[slot, i], out[blocks[leg], i]) if i < size else (kept[slot], head[slot])
-                    entering, added = load(state, lane), functions[i, start:] if i < size else none
-                    for first in range(0, size + 1, _TERMS):
-                        leaving = _run(entering, added, decay, load(retained, lane), terms[first:], count, sums)
-                        store(state, lane, leaving)
-                        for j in range(min(_TERMS, size + 1 - first)):
-                            at = (first + j) * rungs + lane
-                            store(target, at, times_plus(spread(1.0), load(sums, 4 * j), load(target, at)))
-            for r in range(rungs):
-                kept[slot, r] *= kept[slot, r] > NEGLIGIBLE
-
-
-@inlined
-def _run(trace: Any, added: Floats, decay: Floats, kept: Any, terms: Floats, count: int, out: Floats) -> Any:
-    """Set `out` to Σ trace · term for the first _TERMS terms, and return the trace that the next row inherits."""
-    a = b = c = d = e = f = spread(0.0)
-    step = spread(1.0)
-    for k in range(count):
-        trace, step = times_plus(trace, step, spread(added[k])), times(spread(decay[k]), kept)
-        a, b = times_plus(trace, spread(terms[0, k]), a), times_plus(trace, spread(terms[1, k]), b)
-        c, d = times_plus(trace, spread(terms[2, k]), c), times_plus(trace, spread(terms[3, k]), d)
-        e, f = times_plus(trace, spread(terms[4, k]), e), times_plus(trace, spread(terms[5, k]), f)
-    for j, lanes in enumerate((a, b, c, d, e, f)):
-        store(out, 4 * j, lanes)
-    return times(trace, step)
-
-
-@kernel
-def _add_products(sums: Floats, blocks: Ints, incoming: Floats, head: Floats) -> None:
-    for leg in range(len(blocks)):
-        for i in range(incoming.shape[1]):
-            for j in range(head.shape[1]):
-                for r in range(head.shape[2]):
-                    sums[blocks[leg], i, j, r] += incoming[leg, i, r] * head[leg, j, r]

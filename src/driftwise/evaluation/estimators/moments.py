@@ -1,23 +1,18 @@
-"""Pass 2: the matrix A and the vector b of Mou's equation 14, and their plain solution."""
+"""Pass 2: the matrix A and the vector b of Mou's equation 14."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.linalg import lapack
 
 from driftwise.bases.layout import Layout
-from driftwise.bases.space import Space
 from driftwise.core.arrays import Floats
 from driftwise.core.compiled import kernel
 from driftwise.evaluation.estimators.traces import Joints, Legs, add_traced_sums, retention, with_differences
 from driftwise.logs.between.windows import Rule, cut_windows
 from driftwise.logs.chunks import Chunk
 from driftwise.logs.passes import Log, sweep
-
-_SINGULAR = 1e-13
-_FILL = 1e-11
 
 
 @dataclass(frozen=True)
@@ -81,44 +76,3 @@ def _totals(mass: Floats, discount: Floats, gain: Floats) -> tuple[float, float,
         earned += gain[k]
         size += abs(gain[k])
     return count, weight, fall, earned, size
-
-
-def plain_solver(matrix: Floats, space: Space) -> Callable[[Floats], Floats]:
-    """A function that gives A⁻¹B, for columns B.
-
-    Where A is singular, as when a stretch of the range holds no data, it gives the solution that changes
-    least between neighbouring splines. That is a faint penalty, whose pull on everything that the data does
-    determine is removed by iterative refinement.
-    """
-    size = np.maximum(np.abs(np.diag(matrix)), 1e-8 * np.abs(matrix).max(axis=1))
-    if size.min() > 0:
-        solve, condition = _factor(matrix, size)
-        if condition > _SINGULAR:
-            return solve
-    left, right = space.neighbours().T
-    penalised, pull = matrix.copy(), _FILL * size.mean()
-    np.add.at(
-        penalised,
-        (np.r_[left, right, left, right], np.r_[left, right, right, left]),
-        np.repeat([pull, -pull], 2 * len(left)),
-    )
-    size = np.maximum(np.abs(np.diag(penalised)), size)
-    size[size == 0] = 1.0
-    rough = _factor(penalised + np.diag(_FILL * size), size)[0]
-
-    def refined(columns: Floats) -> Floats:
-        solution = rough(columns)
-        for _ in range(2):
-            solution += rough(columns - matrix @ solution)
-        return solution
-
-    return refined
-
-
-def _factor(matrix: Floats, size: Floats) -> tuple[Callable[[Floats], Floats], float]:
-    """An LU solver, and the reciprocal condition number once the functions are scaled alike."""
-    scale = 1 / np.sqrt(size)[:, None]
-    scaled = matrix * scale * scale.T
-    factors, pivots, failed = lapack.dgetrf(scaled)
-    condition = 0.0 if failed else lapack.dgecon(factors, np.abs(scaled).sum(axis=0).max())[0]
-    return lambda columns: scale * lapack.dgetrs(factors, pivots, scale * columns)[0], condition

@@ -8,8 +8,8 @@ import numpy as np
 
 from driftwise.core.arrays import Array, Flags, Floats
 from driftwise.core.compiled import kernel
+from driftwise.evaluation.training_log import TrainingLog
 from driftwise.logs.between.holding import is_even
-from driftwise.logs.between.spacing import Spacing
 from driftwise.logs.between.steps import LIVE, StepSample
 from driftwise.logs.between.strata import Strata
 from driftwise.logs.between.windows import Rule, cut_windows
@@ -17,38 +17,36 @@ from driftwise.logs.chunks import Chunk
 from driftwise.logs.passes import Log, sweep
 from driftwise.logs.summary import Summary
 
+#: These rows measure a bias more finely than it is rounded.
 _SAMPLE_ROWS = 1 << 16
+#: The pooling factor is 1 on an even clock and 3 on a random one. Past this, long windows often fall back to order 2.
 _NEARLY_EVEN = 1.25
+#: A larger factor would magnify the noise of the few windows that carry the correction.
+_MOST_POOLING = 30.0
+#: A bias of this share of the noise lowers a 95% interval's coverage by under one point.
+_HARMLESS = 0.25
+#: The earlier row must foretell the gain by this many standard errors, or the ratio to that is noise.
+_FORETELLS = 4
 #: This many steps show a pace that changes by a fifth over the range of a state.
 _PACE_STEPS = 4096
 
 
-def fixed_order(summary: Summary, spacing: Spacing, beta: float, order: int) -> Rule:
-    """The rule of the plain estimator."""
-    # Dropping only the short windows that end without a terminal row would select on the future.
-    return _feasible(Rule(beta, order, spacing, partial=summary.terminals > 0), summary)
-
-
-def _feasible(rule: Rule, summary: Summary) -> Rule:
-    whole = rule.spacing.censoring is None and not summary.follow_ups and not summary.has_lumps
-    return rule if whole else rule.in_single_steps()
-
-
-def choose_order(data: Log, summary: Summary, spacing: Spacing, beta: float, order: int | None) -> tuple[Rule, float]:
+def choose_order(log: TrainingLog, order: int | None) -> tuple[Rule, float]:
     """The simplest rule whose bias is well under the noise, unless the order is given, and the relative bias left.
 
     If the reward relaxes at rate λ, order 2 has relative bias ρ = (λη)²/12, orders 3 and 4 about ρ², and the
     noise is about √(2 / (nλη)). Long windows add variance, so order 4 keeps them one step long, and order 5
     is a last resort.
     """
-    rule = Rule(beta, order or 2, spacing)
-    if spacing.kind != "sampled" or summary.rate_range[0] == summary.rate_range[1]:
-        return _feasible(rule, summary), 0.0
-    rule, bias = _by_curvature(data, summary, rule, order)
-    return _feasible(rule, summary), bias
+    rule, summary = Rule(log.beta, order or 2, log.spacing), log.summary
+    if log.spacing.kind != "sampled" or summary.rate_range[0] == summary.rate_range[1]:
+        return rule.feasible(summary), 0.0
+    rule, bias = _by_curvature(log.data, summary, rule, order)
+    return rule.feasible(summary), bias
 
 
 def _by_curvature(data: Log, summary: Summary, rule: Rule, order: int | None) -> tuple[Rule, float]:
+    """`choose_order` for a sampled rate that varies."""
     pooled = replace(rule, order=3, pooling=_pooling(data, rule))
     bias = _trapezoid_bias(data, replace(pooled, spacing=rule.spacing.unweighted()))
     even = pooled.pooling < _NEARLY_EVEN
@@ -56,7 +54,7 @@ def _by_curvature(data: Log, summary: Summary, rule: Rule, order: int | None) ->
         falls_back = order == 2 or (order > 3 and not even)
         return pooled if order == 3 else rule, bias if falls_back else 4 * bias**2
     noise = np.sqrt(2 / (summary.steps * np.sqrt(12 * bias) + 1e-300))
-    if bias < 0.25 * noise or _follows_state(summary.steps_sampled):
+    if bias < _HARMLESS * noise or _follows_state(summary.steps_sampled):
         return rule, bias
     if bias**2 < noise or not even:
         return replace(pooled, order=4, single=True), 4 * bias**2
@@ -71,8 +69,9 @@ def _follows_state(sample: StepSample) -> bool:
 
 
 def _pooling(data: Log, rule: Rule) -> float:
+    """Σ(a³ + b³) / Σ ab(a + b) over pairs of steps: see `share_correction`."""
     needed, given = sweep(data, partial(_cubes, rule), at_most=4 * _SAMPLE_ROWS)
-    return float(min(needed / given, 30.0)) if given > 0 else 1.0
+    return float(min(needed / given, _MOST_POOLING)) if given > 0 else 1.0
 
 
 def _cubes(rule: Rule, chunks: Iterator[Chunk]) -> Floats:
@@ -116,7 +115,10 @@ def _trapezoid_bias(data: Log, rule: Rule) -> float:
     products = centring @ products @ centring.T
     count = max(products[0, 0], 1)
     covariance = products[1:, 1:] - np.outer(products[0, 1:], products[0, 1:]) / count
-    if covariance[0, 1] ** 2 * count <= 16 * abs(covariance[0, 0] * covariance[1, 1]) or covariance[0, 2] == 0:
+    if (
+        covariance[0, 1] ** 2 * count <= _FORETELLS**2 * abs(covariance[0, 0] * covariance[1, 1])
+        or covariance[0, 2] == 0
+    ):
         return 0.0
     return float(min(2 ** (np.round(2 * np.log2(abs(covariance[0, 2] / covariance[0, 1]))) / 2), 1.0))
 

@@ -10,6 +10,7 @@ from driftwise.logs.between.growth import Proportion
 from driftwise.logs.between.spacing import Spacing
 from driftwise.logs.between.steps import DEAD, step_outcomes
 from driftwise.logs.chunks import Chunk
+from driftwise.logs.summary import Summary
 from driftwise.maths.discount import step_gains, window_gains
 
 #: A window whose weights would amplify reward noise by more than this falls back to order 2. Even steps never do.
@@ -42,6 +43,11 @@ class Rule:
     def in_single_steps(self) -> "Rule":
         """The nearest rule whose windows are one step long, as traces, lumps and unfinished steps need."""
         return self if self.length == 1 else replace(self, order=4, single=True, pooling=self.pooling or 1.0)
+
+    def feasible(self, summary: Summary) -> "Rule":
+        """Itself, unless the log needs single steps."""
+        whole = self.spacing.censoring is None and not summary.follow_ups and not summary.has_lumps
+        return self if whole else self.in_single_steps()
 
 
 @dataclass(frozen=True)
