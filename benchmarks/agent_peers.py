@@ -13,9 +13,9 @@ import gymnasium
 import numpy as np
 from agent_runs import in_process, trained
 
-from driftwise.agents.scoring import play
 from driftwise.envs import Locomotion
 from driftwise.envs.checked import Checked
+from driftwise.envs.episodes import Score, play
 
 GOAL = 700
 
@@ -34,7 +34,8 @@ def peer(library, seconds):
         while time.monotonic() - start < seconds * (len(curve) + 1) / 10:
             model.learn(200, reset_num_timesteps=False)
         paused = time.monotonic()
-        score = play(tests, lambda x: model.predict(x, deterministic=True)[0], range(4), 1.0, 2000).rate_sum.mean()
+        episodes = play(tests, lambda x: model.predict(x, deterministic=True)[0], range(4), 1.0, 2000)
+        score = Score.of(episodes).rate_sum.mean()
         curve.append((paused - start, score, model.num_timesteps))
         start += time.monotonic() - paused
     return curve

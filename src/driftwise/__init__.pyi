@@ -1,8 +1,8 @@
 from . import envs as envs
 from . import problems as problems
 from .agents.agent import Agent as Agent
-from .agents.settings import CTSAC as CTSAC
-from .agents.settings import CTTD3 as CTTD3
+from .agents.algorithms.ct_sac import CTSAC as CTSAC
+from .agents.algorithms.ct_td3 import CTTD3 as CTTD3
 from .agents.train import train as train
 from .bases.families import Features as Features
 from .bases.families import Fourier as Fourier

@@ -6,11 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import driftwise as dw
+from driftwise.agents.actor_critic import drawn_action
 from driftwise.agents.collector import Collector
-from driftwise.agents.networks import drawn_action, new_network
 from driftwise.agents.replay import Replay
 from driftwise.agents.targets import Batch, Leg, plain, richardson
 from driftwise.envs.checked import Checked
+from driftwise.networks.dense import new_network
 
 X = np.linspace(-1, 1, 21)
 
@@ -97,10 +98,10 @@ def test_no_transition_spans_a_reset_or_the_write_position(hold, capacity, termi
     for _ in range(40):
         replay.add(collector.round(np.zeros((3, 1)), np.zeros(1), hold, lambda: True))
     rows = replay.sample((500,), rng)
-    for stretch in (rows.middle, rows.end):  # The state is a clock, which a reset would set back.
-        np.testing.assert_allclose(stretch.states[:, 0] - rows.states[:, 0], stretch.duration, atol=1e-6)
-        np.testing.assert_allclose(stretch.amount, -np.expm1(-stretch.duration), atol=1e-6)
-        np.testing.assert_array_equal(stretch.alive == 0, terminates & (stretch.states[:, 0] > 1 - 1e-7))
+    for segment in (rows.middle, rows.end):  # The state is a clock, which a reset would set back.
+        np.testing.assert_allclose(segment.states[:, 0] - rows.states[:, 0], segment.duration, atol=1e-6)
+        np.testing.assert_allclose(segment.amount, -np.expm1(-segment.duration), atol=1e-6)
+        np.testing.assert_array_equal(segment.alive == 0, terminates & (segment.states[:, 0] > 1 - 1e-7))
 
 
 def test_episodes_that_terminate_get_a_second_critic_also_after_resuming(tmp_path):

@@ -1,24 +1,29 @@
 """A trained agent, which needs NumPy alone."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from driftwise.agents.networks import Network, best_action, drawn_action, least_value
+from driftwise.agents.actor_critic import best_action, drawn_action, in_range, least_value
 from driftwise.agents.scales import Scales
-from driftwise.agents.scoring import Score, play
 from driftwise.core.arguments import paired, points, whole_number
 from driftwise.core.arrays import Floats
 from driftwise.core.units import duration_text
+from driftwise.networks.dense import Network
 from driftwise.report.page import Section
 from driftwise.report.result import Result, Summary
 
 if TYPE_CHECKING:
+    from driftwise.envs.episodes import Score
     from driftwise.report.figures import Picture
 
-_DRAWS, _ROWS = 32, 4096
+#: The actions that a soft value is averaged over. They have exactly the right mean and variance.
+_DRAWS = 32
+#: The rows that pass through a network at once: 2 MB for a layer of 128, whatever is asked.
+_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -81,40 +86,36 @@ class Agent(Result):
 
     def act(self, x: Any) -> Floats:
         """The deterministic action, (n, k)."""
-        return self.greedy(points(x, len(self.scales.origin)))
+        return self.greedy(self._checked(x))
 
     def greedy(self, x: Floats) -> Floats:
         """`act`, on states that are already checked."""
         if len(x) > _ROWS:
-            return np.concatenate([self.greedy(x[at : at + _ROWS]) for at in range(0, len(x), _ROWS)])
+            return _in_blocks(self.greedy, _ROWS, x)
         return in_range(best_action(self.actor, self._inputs(x), self.action_range.shape[1]), self.action_range)
 
     def value(self, x: Any) -> Floats:
         """The critic's estimate, (n,). For CT-SAC it is the exploring policy's soft value."""
-        return self.scales.level + self.scales.unit * self._value(self._inputs(points(x, len(self.scales.origin))))
+        return self.scales.level + self.scales.unit * self._value(self._inputs(self._checked(x)))
 
     def advantage(self, x: Any, a: Any) -> Floats:
         """The rate q = (Q − V) / h, per unit of time, (n,)."""
         low, high = self.action_range
-        x, a = paired(points(x, len(self.scales.origin)), points(a, len(low), "a"))
+        x, a = paired(self._checked(x), points(a, len(low), "a"))
         x, a = self._inputs(x), ((2 * a - low - high) / np.where(high > low, high - low, 1)).astype(np.float32)
-        held = [self._q(x[at : at + _ROWS], a[at : at + _ROWS]) for at in range(0, max(len(x), 1), _ROWS)]
-        return (np.concatenate(held) - self._value(x)) * (self.scales.unit / self.scales.step)
+        return (_in_blocks(self._q, _ROWS, x, a) - self._value(x)) * (self.scales.unit / self.scales.step)
 
-    def score(self, env: Any, *, episodes: int = 10, seed: int = 0, limit: int = 100_000) -> Score:
+    def score(self, env: Any, *, episodes: int = 10, seed: int = 0, limit: int = 100_000) -> "Score":
         """Play fresh episodes of at most `limit` steps with `act`. `env` is as for `train`, or one environment."""
-        from driftwise.envs.checked import episode_seeds, opened
+        from driftwise.envs.checked import opened
+        from driftwise.envs.episodes import Score, episode_seeds, play
 
         seeds, limit = episode_seeds(episodes, seed), whole_number(limit, "limit", 1)
-        with opened(env, 1) as envs:
-            found, own = (
-                (envs[0].width, envs[0].action_range.shape[1]),
-                (len(self.scales.origin), self.action_range.shape[1]),
-            )
+        with opened(env, 1) as (copy,):
+            own, found = (len(self.scales.offset), self.action_range.shape[1]), (copy.width, copy.action_range.shape[1])
             if found != own:
-                raise ValueError(f"this agent has {own} observations and actions, but {envs[0].name} has {found}")
-            scores = [vars(play(envs, self.greedy, [one], self.discount_rate, limit)).values() for one in seeds]
-        return Score(*map(np.concatenate, zip(*scores, strict=True)))
+                raise ValueError(f"this agent has {own} observations and actions, but {copy.name} has {found}")
+            return Score.of([play([copy], self.greedy, [one], self.discount_rate, limit)[0] for one in seeds])
 
     def plot(self) -> "Picture":
         """A Matplotlib figure of the evaluations during training, with the returned agent marked."""
@@ -128,16 +129,16 @@ class Agent(Result):
         return curves_figure(steps, "environment steps", curves, steps == self.diagnostics.kept_steps, "returned")
 
     def pack(self) -> dict[str, Any]:
-        return asdict(self)
+        return asdict(self) | {"scales": self.scales.pack()}
 
     @classmethod
     def unpack(cls, content: dict[str, Any]) -> Self:
         parts: dict[str, Any] = {
-            "scales": Scales(**content["scales"]),
+            "scales": Scales.unpack(content["scales"]),
             "diagnostics": Diagnostics(**content["diagnostics"]),
         }
         agent = cls(**(content | parts))
-        x, a = agent.scales.origin[None], agent.action_range[:1]
+        x, a = agent.scales.offset[None], agent.action_range[:1]
         shapes = [np.shape(result) for result in (agent.act(x), agent.advantage(x, a))]
         if shapes != [a.shape, (1,)]:
             raise ValueError("the networks do not match the states and actions")
@@ -158,33 +159,36 @@ class Agent(Result):
             Section("Settings", "", table=[("Setting", "Value"), *rows]),
         ]
 
+    def _checked(self, x: Any) -> Floats:
+        return points(x, len(self.scales.offset))
+
     def _inputs(self, x: Floats) -> Floats:
-        return self.scales.standardised(x - self.scales.origin)
+        return self.scales.standardised(x - self.scales.offset)
 
     def _q(self, x: Floats, a: Floats) -> Floats:
         return least_value(self.critics, x, a, self.diagnostics.settings["normalised"])
 
     def _value(self, x: Floats) -> Floats:
-        width, size = self.action_range.shape[1], _ROWS // _DRAWS if self.entropy_weight else _ROWS
-        values = np.empty(len(x))
-        for at in range(0, len(x), size):
-            part = x[at : at + size]
-            if self.entropy_weight:
-                a, log_density = drawn_action(self.actor, part, self._noise)
-                q = self._q(np.tile(part, (_DRAWS, 1)), a.reshape(-1, width)).reshape(_DRAWS, -1)
-                values[at : at + size] = (q - self.entropy_weight * log_density).mean(axis=0, dtype=float)
-            else:
-                values[at : at + size] = self._q(part, best_action(self.actor, part, width))
-        return values
+        """S(x) in the networks' units, (n,), from standardised states."""
+        k = self.action_range.shape[1]
+
+        def soft(x: Floats) -> Floats:
+            a, log_density = drawn_action(self.actor, x, self._noise)
+            q = self._q(np.tile(x, (_DRAWS, 1)), a.reshape(-1, k)).reshape(_DRAWS, len(x))
+            return (q - self.entropy_weight * log_density).mean(axis=0, dtype=float)
+
+        if self.entropy_weight:
+            return _in_blocks(soft, _ROWS // _DRAWS, x)
+        return _in_blocks(lambda x: self._q(x, best_action(self.actor, x, k)), _ROWS, x).astype(float)
 
     @cached_property
     def _noise(self) -> Floats:
-        """Fixed normal draws, (draws, 1, k), with exactly the right mean and variance."""
+        """Fixed normal draws, (draws, 1, k), so that `value` repeats."""
         half = np.random.RandomState(0).standard_normal((_DRAWS // 2, 1, self.action_range.shape[1]))
         return (np.concatenate([half, -half]) / np.sqrt((half**2).mean(axis=0))).astype(np.float32)
 
 
-def in_range(actions: Floats, limits: Floats) -> Floats:
-    """From [−1, 1] to the environment's own range."""
-    low, high = limits[0], limits[1]
-    return np.minimum(low + (actions + 1) * ((high - low) / 2), high)
+def _in_blocks(function: Callable[..., Floats], rows: int, *arrays: Floats) -> Floats:
+    """`function` of the arrays, applied to so many rows at a time."""
+    starts = range(0, max(len(arrays[0]), 1), rows)
+    return np.concatenate([function(*(array[at : at + rows] for array in arrays)) for at in starts])

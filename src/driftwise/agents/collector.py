@@ -6,11 +6,11 @@ from time import perf_counter
 
 import numpy as np
 
-from driftwise.agents.agent import in_range
+from driftwise.agents.actor_critic import in_range
 from driftwise.agents.settings import MAX_HOLD, Settings
 from driftwise.core.arrays import Floats
 from driftwise.envs.checked import Checked
-from driftwise.maths.rates import step_discount
+from driftwise.envs.episodes import TRAINING_SEEDS, Episode
 
 
 class Collector:
@@ -18,25 +18,29 @@ class Collector:
 
     def __init__(self, envs: Sequence[Checked], settings: Settings, beta: float, rng: np.random.Generator) -> None:
         self._envs, self._beta, self._least, self._middles = envs, beta, settings.least_steps, settings.has_middles
-        self.states = np.array([env.reset(int(rng.integers(2**31))) for env in envs])
+        self.states = np.array([env.reset(int(rng.integers(TRAINING_SEEDS))) for env in envs])
         #: Over all steps so far: their number, and the sums of their lengths and of their squared lengths.
         self.steps, self.time, self.squares = 0, 0.0, 0.0
         #: The wall time of a step, in the fastest round so far.
         self.step_seconds = math.inf
 
-    def round(self, actions: Floats, origin: Floats, hold: float, more: Callable[[], bool]) -> Floats:
-        """One transition from each environment, for as long as `more` is true. Actions lie in [−1, 1]."""
-        starts, real = self.states - origin, in_range(actions, self._envs[0].action_range)
+    def round(self, actions: Floats, offset: Floats, hold: float, more: Callable[[], bool]) -> Floats:
+        """One row from each environment, for as long as `more` is true, with `offset` taken from its states.
+
+        `actions` lie in [−1, 1], (environments, k), and each is held for at least the time `hold`.
+        """
+        starts, real = self.states - offset, in_range(actions, self._envs[0].action_range)
         rows, steps, began = [], self.steps, perf_counter()
         for i, env in enumerate(self._envs):
-            path, over = self._hold(env, real[i], hold)
+            episode = Episode(env, self.states[i], self._beta, MAX_HOLD)
+            path = self._hold(episode, real[i], hold)
             *end, last = path[-1]
-            parts = [starts[i], actions[i], end, last - origin]
+            parts = [starts[i], actions[i], end, last - offset]
             if self._middles:
                 *middle, there = min(path[:-1] or path, key=lambda point: abs(point[0] - end[0] / 2))
-                parts += [middle, there - origin]
+                parts += [middle, there - offset]
             rows.append(np.concatenate(parts))
-            self.states[i] = env.reset() if over else last
+            self.states[i] = env.reset() if episode.terminated or episode.truncated else last
             if not more():
                 break
         self.step_seconds = min(self.step_seconds, (perf_counter() - began) / (self.steps - steps))
@@ -45,14 +49,11 @@ class Collector:
     def restart(self, env: int) -> None:
         self.states[env] = self._envs[env].reset()
 
-    def _hold(self, env: Checked, action: Floats, hold: float) -> tuple[list[tuple[float, float, bool, Floats]], bool]:
-        """The time, discounted amount, survival and state after each step; and whether the episode is over."""
-        path, time, amount, beta = [], 0.0, 0.0, self._beta
-        while True:
-            x, reward, dt, terminated, truncated = env.step(action)
-            amount += reward * step_discount(beta, time, dt)
-            time += dt
+    def _hold(self, episode: Episode, action: Floats, hold: float) -> list[tuple[float, float, bool, Floats]]:
+        """The fields of a `Segment` after each step."""
+        path = []
+        while episode.running and (episode.time < hold or episode.steps < self._least):
+            _, dt = episode.step(action)
             self.steps, self.time, self.squares = self.steps + 1, self.time + dt, self.squares + dt * dt
-            path.append((time, amount, not terminated, x))
-            if terminated or truncated or (time >= hold and len(path) >= self._least) or len(path) == MAX_HOLD:
-                return path, terminated or truncated
+            path.append((episode.time, episode.discounted, not episode.terminated, episode.state))
+        return path

@@ -7,7 +7,7 @@ import numpy as np
 from driftwise.core.arrays import Floats
 
 
-class Stretch(NamedTuple):
+class Segment(NamedTuple):
     """From the start of a transition to some instant in it, in the environment's units."""
 
     duration: Floats
@@ -17,16 +17,16 @@ class Stretch(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """Transitions. States are measured from an origin, so that large offsets cost no digits."""
+    """Transitions. States are measured from `Scales.offset`, so that large ones lose no digits in float32."""
 
     states: Floats
     actions: Floats
-    middle: Stretch
-    end: Stretch
+    middle: Segment
+    end: Segment
 
 
 class Replay:
-    """A ring of rows: state, action, the stretch to the end and, if `middles`, the stretch to the middle."""
+    """A ring of rows: state, action, the segment to the end and, if `middles`, the segment to the middle."""
 
     def __init__(self, capacity: int, states: int, actions: int, middles: bool) -> None:
         self.states, self.actions, self.middles = states, actions, middles
@@ -42,6 +42,7 @@ class Replay:
         return self._table[: len(self)]
 
     def add(self, rows: Floats) -> None:
+        """Write over the oldest rows. The table grows as it fills, so a short run takes little memory."""
         needed = min(self.added + len(rows), self.capacity)
         if needed > len(self._table):
             larger = np.empty((min(2 * needed, self.capacity), self.width), np.float32)
@@ -59,9 +60,11 @@ class Replay:
         return self.named(self._table.take(rng.integers(len(self), size=shape), axis=0))
 
     def named(self, table: Floats) -> Rows:
-        def stretch(at: int) -> Stretch:
-            return Stretch(table[..., at], table[..., at + 1], table[..., at + 2], table[..., at + 3 : at + 3 + d])
+        """Views of the columns of some rows, (..., width)."""
+
+        def segment(at: int) -> Segment:
+            return Segment(table[..., at], table[..., at + 1], table[..., at + 2], table[..., at + 3 : at + 3 + d])
 
         d, first = self.states, self.states + self.actions
-        end = stretch(first)
-        return Rows(table[..., :d], table[..., d:first], stretch(first + 3 + d) if self.middles else end, end)
+        end = segment(first)
+        return Rows(table[..., :d], table[..., d:first], segment(first + 3 + d) if self.middles else end, end)

@@ -1,4 +1,4 @@
-"""The settings of CT-SAC and CT-TD3. None has a unit, so one set serves every environment."""
+"""The settings that all algorithms share. None has a unit, so one set serves every environment."""
 
 import math
 from dataclasses import dataclass, fields
@@ -7,10 +7,13 @@ from typing import Any, ClassVar, Self
 from driftwise.agents.targets import TARGETS, Target, plain, richardson
 from driftwise.core.arguments import positive_number, whole_number
 
+#: The most steps that an action is held for, which bounds the work of one transition on any clock.
+MAX_HOLD = 64
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """What both algorithms share.
+    """What all algorithms share.
 
     Args:
         target: "plain", "richardson", or a function like those in `driftwise.agents.targets`.
@@ -60,17 +63,26 @@ class Settings:
             raise ValueError(f"target must be 'plain', 'richardson' or a function; got {self.target!r}")
         if not isinstance(self.hidden, tuple | list) or not self.hidden:
             raise ValueError(f"hidden must list the widths of the layers, such as (128, 128); got {self.hidden!r}")
-        self._set("hidden", tuple(whole_number(width, "each of hidden", 1, 8192) for width in self.hidden))
-        for name, most in _COUNTS.items():
+        # The upper limits are far beyond any useful value. They catch a slip before it exhausts the memory.
+        object.__setattr__(self, "hidden", tuple(whole_number(size, "each of hidden", 1, 8192) for size in self.hidden))
+        counts = {"batch": 65_536, "actor_delay": 32, "replay": 100_000_000, "warm_up": None}
+        counts |= {"environments": 1024, "test_episodes": 1024, "hold_steps": MAX_HOLD, "critics": 20}
+        for name, most in counts.items():
             if name not in ("hold_steps", "critics") or getattr(self, name) is not None:
-                self._set(name, whole_number(getattr(self, name), name, 1, most))
-        for name, (or_zero, limit) in _AMOUNTS.items():
-            if hasattr(self, name) and (name != "reference_step" or self.reference_step is not None):
-                self._set(name, positive_number(getattr(self, name), name, or_zero=or_zero))
-                if getattr(self, name) > limit:
-                    raise ValueError(f"{name} must be at most {limit}; got {getattr(self, name)}")
+                object.__setattr__(self, name, whole_number(getattr(self, name), name, 1, most))
+        if self.reference_step is not None:
+            self._check_amount("reference_step", most=1)
+        self._check_amount("hold", most=100, or_zero=True)
+        self._check_amount("updates", most=32)
+        self._check_amount("learning_rate", most=1)
+        self._check_amount("target_rate", most=1)
+        self._check_amount("averaging", most=1, or_zero=True)
 
-    def _set(self, name: str, value: Any) -> None:
+    def _check_amount(self, name: str, most: float, or_zero: bool = False) -> None:
+        """Make a setting a plain float, and refuse it unless it is positive and at most `most`."""
+        value = positive_number(getattr(self, name), name, or_zero=or_zero)
+        if value > most:
+            raise ValueError(f"{name} must be at most {most}; got {value}")
         object.__setattr__(self, name, value)
 
     @property
@@ -79,6 +91,7 @@ class Settings:
 
     @property
     def least_steps(self) -> int:
+        """The fewest steps that an action is held for. Richardson needs a state in the middle."""
         return self.hold_steps or (2 if self.target_function is richardson else 1)
 
     @property
@@ -98,81 +111,6 @@ class Settings:
         return cls(**(_PAPER | changes))
 
 
-@dataclass(frozen=True, kw_only=True)
-class CTSAC(Settings):
-    """Continuous-time soft actor-critic. See `Settings` for the other arguments.
-
-    Args:
-        temperature: the starting weight of entropy, in typical rewards per reference step. It is then tuned.
-        entropy: the entropy that it is tuned towards, for each action scaled to [−1, 1].
-    """
-
-    name = "ct-sac"
-
-    temperature: float = 0.1
-    entropy: float = -0.5
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not (isinstance(self.entropy, int | float) and -math.inf < self.entropy < math.log(2)):
-            raise ValueError(f"entropy must be below log 2, that of a uniform action; got {self.entropy!r}")
-
-    @classmethod
-    def paper(cls, **changes: Any) -> Self:
-        return super().paper(**({"actor_delay": 1, "temperature": 1.0, "entropy": -1.0} | changes))
-
-
-@dataclass(frozen=True, kw_only=True)
-class CTTD3(Settings):
-    """Continuous-time TD3. See `Settings` for the other arguments.
-
-    Args:
-        exploration: the standard deviation of the noise on each action, scaled to [−1, 1], while exploring.
-        smoothing: that of the noise on the actions in the target, which is cut at 2.5 times this.
-    """
-
-    name = "ct-td3"
-
-    critics: int | None = 2
-    exploration: float = 0.3
-    smoothing: float = 0.05
-
-
-def chosen(algorithm: Any) -> Settings:
-    """The settings that `train` was given, by name or as an object."""
-    if isinstance(algorithm, CTSAC | CTTD3):
-        return algorithm
-    for kind in (CTSAC, CTTD3):
-        if isinstance(algorithm, str) and algorithm.lower() == kind.name:
-            return kind()
-    raise ValueError(f"algorithm must be 'ct-sac', 'ct-td3', or settings such as CTSAC(); got {algorithm!r}")
-
-
-#: The most steps that an action is held for.
-MAX_HOLD = 64
-
-_COUNTS = {
-    "hold_steps": MAX_HOLD,
-    "critics": 20,
-    "batch": 65_536,
-    "actor_delay": 32,
-    "replay": 100_000_000,
-    "warm_up": None,
-    "environments": 1024,
-    "test_episodes": 1024,
-}
-#: For each amount: whether it may be zero, and its limit.
-_AMOUNTS = {
-    "reference_step": (False, 1),
-    "hold": (True, 100),
-    "updates": (False, 32),
-    "learning_rate": (False, 1),
-    "target_rate": (False, 1),
-    "averaging": (True, 1),
-    "temperature": (False, 1e6),
-    "exploration": (False, 2),
-    "smoothing": (True, 2),
-}
 _PAPER: dict[str, Any] = {
     "reference_step": -math.log(0.98),
     "hold": 0,

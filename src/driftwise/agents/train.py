@@ -3,17 +3,19 @@
 import math
 import os
 import time
-from contextlib import ExitStack
 from typing import Any
 
 from driftwise.agents.agent import Agent
-from driftwise.agents.settings import CTSAC, CTTD3, chosen
+from driftwise.agents.algorithms.algorithm import Algorithm
+from driftwise.agents.algorithms.ct_sac import CTSAC
+from driftwise.agents.algorithms.ct_td3 import CTTD3
 from driftwise.core.arguments import positive_number, whole_number
 from driftwise.core.extras import requiring
 from driftwise.core.units import rate_per_unit
 from driftwise.core.warnings import warn
 from driftwise.report.progress import progress_line
 
+ALGORITHMS: dict[str, type[Algorithm]] = {kind.name: kind for kind in (CTSAC, CTTD3)}
 DEFAULT_STEPS = 200_000
 
 
@@ -21,7 +23,7 @@ def train(
     env: Any,
     *,
     discount_rate: float | str,
-    algorithm: str | CTSAC | CTTD3 = "ct-sac",
+    algorithm: str | Algorithm = "ct-sac",
     steps: int | None = None,
     seconds: float | None = None,
     seed: int = 0,
@@ -39,19 +41,28 @@ def train(
         seed: the same seed and `steps` give the same agent on the same machine.
         directory: where to keep a checkpoint, the agent and a CSV log. Calling again resumes from there.
     """
-    began, settings, seed = time.monotonic(), chosen(algorithm), whole_number(seed, "seed", 0)
+    began, algorithm, seed = time.monotonic(), choose_algorithm(algorithm), whole_number(seed, "seed", 0)
     most_seconds = math.inf if seconds is None else positive_number(seconds, "seconds")
     most_steps = math.inf if seconds else DEFAULT_STEPS
     most_steps = most_steps if steps is None else whole_number(steps, "steps", 1)
     with requiring("agents", "train"):
-        from driftwise.agents.session import Session
+        from driftwise.agents.loop import TrainingLoop
         from driftwise.envs.checked import opened
 
-    with ExitStack() as stack:
-        envs = stack.enter_context(opened(env, settings.environments + settings.test_episodes))
-        beta = rate_per_unit(discount_rate, envs[0].time_unit)
-        session = Session(envs, settings, beta, seed, directory, began)
-        agent = session.finish(most_steps, most_seconds, stack.enter_context(progress_line("Training")))
-    for doubt in agent.diagnostics.warnings:
-        warn(doubt)
+    with opened(env, algorithm.environments + algorithm.test_episodes) as envs:
+        loop = TrainingLoop(envs, algorithm, rate_per_unit(discount_rate, envs[0].time_unit), seed, directory, began)
+        with progress_line("Training") as show:
+            agent = loop.train(most_steps, most_seconds, show)
+    for message in agent.diagnostics.warnings:
+        warn(message)
     return agent
+
+
+def choose_algorithm(algorithm: Any) -> Algorithm:
+    """The algorithm that was given, or the one of that name with its default settings."""
+    if isinstance(algorithm, Algorithm):
+        return algorithm
+    if isinstance(algorithm, str) and algorithm.lower() in ALGORITHMS:
+        return ALGORITHMS[algorithm.lower()]()
+    names = ", ".join(map(repr, ALGORITHMS))
+    raise ValueError(f"algorithm must be {names}, or settings such as CTSAC(); got {algorithm!r}")

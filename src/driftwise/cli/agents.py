@@ -12,9 +12,11 @@ from typer import Argument, Option
 
 import driftwise
 from driftwise.cli.options import DiscountRate, Json, Report, Save
-from driftwise.cli.output import collecting_doubts, print_json, print_text, write_outputs
+from driftwise.cli.output import collecting_warnings, print_json, print_text, write_outputs
 
 _ENV_HELP = "A task such as cheetah-run, a Gymnasium id, or FILE.py:NAME for a class or function that makes one."
+#: About how many evaluations are printed, to fit a screen. The log has them all.
+_SHOWN = 10
 _PAGE_START = b"<!doctype html>"
 
 
@@ -35,14 +37,14 @@ def train(
     save: Save = None,
 ) -> None:
     """Train an agent. Run the same command again to resume, with a larger total if need be."""
-    from driftwise.agents.settings import chosen
+    from driftwise.agents.train import choose_algorithm
 
-    kind: Any = type(chosen(algorithm))
+    kind = type(choose_algorithm(algorithm))
     settings = (kind.paper if paper else kind)(target=target)
     directory = directory or Path("runs") / re.sub(r"[^\w-]+", "-", f"{env}-{kind.name}-{seed}").strip("-")
     report = report or directory / "report.html"
     _protect(directory, report, save)
-    with collecting_doubts() as doubts:
+    with collecting_warnings() as warnings:
         budget: dict[str, Any] = {"steps": steps, "seconds": seconds, "seed": seed, "directory": directory}
         try:
             agent = driftwise.train(_source(env), discount_rate=discount_rate, algorithm=settings, **budget)
@@ -53,9 +55,9 @@ def train(
     if as_json:
         print_json(asdict(agent.diagnostics) | {"directory": str(directory), "history": agent.history})
         return
-    rows = [*agent.history[: -1 : len(agent.history) // 10 + 1], agent.history[-1]]
+    rows = [*agent.history[: -1 : len(agent.history) // _SHOWN + 1], agent.history[-1]]
     columns = [(name, [row[name] for row in rows]) for name in ("steps", "seconds", "total", "discounted", "rate_sum")]
-    print_text([*agent.diagnostics.facts(), f"The agent and its log are in {directory}."], columns, doubts)
+    print_text([*agent.diagnostics.facts(), f"The agent and its log are in {directory}."], columns, warnings)
 
 
 def score(
@@ -81,7 +83,7 @@ def _protect(directory: Path, report: Path, save: Path | None) -> None:
 
     An environment may read any file, so what is an input cannot be told from the command.
     """
-    from driftwise.agents.folder import AGENT, CHECKPOINT, LOG
+    from driftwise.agents.directory import AGENT, CHECKPOINT, LOG
 
     def key(path: Path) -> str:
         return str(path.expanduser().resolve()).casefold()  # Some file systems ignore letter case.

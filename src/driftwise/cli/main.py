@@ -25,7 +25,7 @@ from driftwise.cli.options import (
     parse_points,
     reads_log,
 )
-from driftwise.cli.output import collecting_doubts, print_json, print_text, printable, write_outputs
+from driftwise.cli.output import collecting_warnings, print_json, print_text, printable, write_outputs
 from driftwise.core.extras import MissingExtraError
 
 app = typer.Typer(
@@ -34,7 +34,10 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+#: Where results are shown without --at.
 _QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+#: This many rows place a quantile to a standard error of 0.5/√n, or 0.4% of the rows.
+_SAMPLE_ROWS = 1 << 14
 
 
 @app.command()
@@ -55,7 +58,7 @@ def evaluate(
     from driftwise.logs.trajectories import typical_states
 
     log.protect(report, save)
-    with collecting_doubts() as doubts, connected(scheduler) as client:
+    with collecting_warnings() as warnings, connected(scheduler) as client:
         data = log.open(True if scheduler else stream)
         asked = parse_points(at, data.state_names) if at else None
         fit = driftwise.evaluate(
@@ -69,12 +72,12 @@ def evaluate(
     if as_json:
         results = {"at": x, "value": value, "low": low, "high": high, "gradient": gradient}
         results |= {"gradient_low": slope_low, "gradient_high": slope_high}
-        print_json(asdict(fit.diagnostics) | {"states": fit.state_names, **results, "warnings": doubts})
+        print_json(asdict(fit.diagnostics) | {"states": fit.state_names, **results, "warnings": warnings})
         return
     names = fit.state_names
     slopes = ["gradient"] if len(names) == 1 else [f"d/d {name}" for name in names]
     columns = [*zip(names, x.T, strict=True), ("value", value), ("95% low", low), ("95% high", high)]
-    print_text(fit.diagnostics.facts(), [*columns, *zip(slopes, gradient.T, strict=True)], doubts)
+    print_text(fit.diagnostics.facts(), [*columns, *zip(slopes, gradient.T, strict=True)], warnings)
 
 
 @app.command()
@@ -88,14 +91,17 @@ def backtest(
     as_json: Json = False,
 ) -> None:
     """Fit on the past and score the forecasts on what followed, beside naive ones."""
-    with collecting_doubts() as doubts:
+    with collecting_warnings() as warnings:
         data = log.read()
         test = driftwise.backtest(data, discount_rate=discount_rate, basis=parse_basis(basis), order=order, folds=folds)
     if as_json:
         errors = {name: getattr(test, name) for name in ("error", "mean_reward_error", "current_reward_error", "folds")}
-        print_json({"rows": len(data), "dropped": data.dropped, "scored": len(test.rows), **errors, "warnings": doubts})
+        counts = {"rows": len(data), "dropped": data.dropped, "scored": len(test.rows)}
+        print_json(
+            counts | errors | {"warnings": warnings}
+        )
     else:
-        print_text([f"{len(data):,} rows kept and {data.dropped:,} dropped.", str(test)], doubts=doubts)
+        print_text([f"{len(data):,} rows kept and {data.dropped:,} dropped.", str(test)], messages=warnings)
 
 
 @app.command()
@@ -110,26 +116,26 @@ def solve(
     save: Save = None,
 ) -> None:
     """Find the optimal policy and its value from a log whose actions vary."""
+    from driftwise.logs.passes import sample_of
     from driftwise.logs.trajectories import typical_states
 
     log.protect(report, save)
-    with collecting_doubts() as doubts:
+    with collecting_warnings() as warnings:
         data = log.read()
-        x = (
-            parse_points(at, data.state_names)
-            if at
-            else typical_states(data.states[data.sample_rows(1 << 14)], _QUANTILES)
-        )
+        if at:
+            x = parse_points(at, data.state_names)
+        else:
+            x = typical_states(sample_of(data, _SAMPLE_ROWS, lambda chunk, rows: chunk.states[rows]), _QUANTILES)
         best = driftwise.solve(data, discount_rate=discount_rate, temperature=temperature)
         value, gradient, action = best.value(x), best.gradient(x), best.act(x)
         write_outputs(best, report, save)
     if as_json:
         results = {"rows": len(data), "dropped": data.dropped, "states": data.state_names, "at": x, "value": value}
-        print_json(asdict(best.diagnostics) | results | {"gradient": gradient, "action": action, "warnings": doubts})
+        print_json(asdict(best.diagnostics) | results | {"gradient": gradient, "action": action, "warnings": warnings})
         return
     actions = zip((f"best {name}" for name in log.action or ()), action.T, strict=True)
     columns = [*zip(data.state_names, x.T, strict=True), ("value", value), *actions]
-    print_text([f"{len(data):,} rows kept and {data.dropped:,} dropped.", *best.diagnostics.facts()], columns, doubts)
+    print_text([f"{len(data):,} rows kept and {data.dropped:,} dropped.", *best.diagnostics.facts()], columns, warnings)
 
 
 app.command()(agents.train)
@@ -144,24 +150,24 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """The mean difference in value between two saved fits, with its 95% interval."""
-    with collecting_doubts() as doubts:
+    with collecting_warnings() as warnings:
         a, b = driftwise.load(first), driftwise.load(second)
         if not (isinstance(a, driftwise.Fit) and isinstance(b, driftwise.Fit)):
             raise ValueError("compare takes two files from evaluate --save")
-        doubts += [f"{path}: {text}" for path, fit in ((first, a), (second, b)) for text in fit.diagnostics.warnings]
+        warnings += [f"{path}: {text}" for path, fit in ((first, a), (second, b)) for text in fit.diagnostics.warnings]
         x = parse_points(at, a.state_names) if at else a.support.central(_QUANTILES)
         result = driftwise.compare(a, b, at=x)
     if as_json:
-        print_json(asdict(result) | {"at": x, "warnings": doubts})
+        print_json(asdict(result) | {"at": x, "warnings": warnings})
     else:
-        print_text([f"{result}\nThe mean is over these states:"], list(zip(a.state_names, x.T, strict=True)), doubts)
+        print_text([f"{result}\nThe mean is over these states:"], list(zip(a.state_names, x.T, strict=True)), warnings)
 
 
 @app.command()
 def demo(rows: Annotated[int, typer.Option(help="The length of the log.")] = 100_000, seed: int = 0) -> None:
     """Evaluate a generated log whose true value is known."""
     process, x = driftwise.problems.OrnsteinUhlenbeck(), [-2.0, -1.0, 0.0, 1.0, 2.0]
-    with collecting_doubts() as doubts:
+    with collecting_warnings() as warnings:
         fit = driftwise.evaluate(process.simulate(rows, 0.05, clock="bursty", seed=seed), discount_rate=1)
         (low, high), slope = fit.interval(x), fit.gradient(x)[:, 0]
         values = [
@@ -173,7 +179,7 @@ def demo(rows: Annotated[int, typer.Option(help="The length of the log.")] = 100
         ]
     title = "dX = -X dt + sqrt(2) dW with reward X^2, seen on a clock whose steps differ by 15 to 1."
     slopes = [("true gradient", process.gradient(x, 1)[:, 0]), ("gradient", slope)]
-    print_text([title, *fit.diagnostics.facts()], [*values, *slopes], doubts)
+    print_text([title, *fit.diagnostics.facts()], [*values, *slopes], warnings)
 
 
 def main() -> None:

@@ -6,32 +6,33 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import driftwise
 
+if TYPE_CHECKING:
+    from driftwise.report.result import Result
+
 
 @contextmanager
-def collecting_doubts() -> Iterator[list[str]]:
+def collecting_warnings() -> Iterator[list[str]]:
     """Gather driftwise's warnings, each once, so that they are printed with the result."""
-    doubts: list[str] = []
+    messages: list[str] = []
     show = warnings.showwarning
 
     def note(message: Warning | str, category: type[Warning], *where: Any) -> None:
         if category is not driftwise.DriftwiseWarning:
             show(message, category, *where)
-        elif str(message) not in doubts:
-            doubts.append(str(message))
+        elif str(message) not in messages:
+            messages.append(str(message))
 
     with warnings.catch_warnings():
         warnings.simplefilter("always", driftwise.DriftwiseWarning)
         warnings.showwarning = note  # type: ignore[assignment]
-        yield doubts
+        yield messages
 
 
-def write_outputs(
-    result: "driftwise.Fit | driftwise.Solution | driftwise.Agent", report: Path | None, save: Path | None
-) -> None:
+def write_outputs(result: "driftwise.Fit | driftwise.Solution | Result", report: Path | None, save: Path | None) -> None:
     if save:
         result.save(save)
     if report:
@@ -47,8 +48,8 @@ def print_json(content: Mapping[str, Any]) -> None:
     print(json.dumps(content, default=lambda array: array.tolist()))
 
 
-def print_text(lines: Sequence[str], columns: Sequence[tuple[str, Any]] = (), doubts: Sequence[str] = ()) -> None:
-    """Some lines, a table of numbers, and the warnings. Numbers are never cut short or wrapped."""
+def print_text(lines: Sequence[str], columns: Sequence[tuple[str, Any]] = (), messages: Sequence[str] = ()) -> None:
+    """Some lines, a table of numbers, and the messages of warnings. Numbers are never cut short or wrapped."""
     print(printable("\n".join(lines)))
     if columns:
         print()
@@ -62,5 +63,5 @@ def print_text(lines: Sequence[str], columns: Sequence[tuple[str, Any]] = (), do
         widths = [max(map(len, column)) for column in cells]
         for row in zip(*cells, strict=True):
             print(printable("  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True))))
-    for doubt in doubts:
-        print("\n" + textwrap.fill(printable(f"Warning: {doubt}"), 100))
+    for message in messages:
+        print("\n" + textwrap.fill(printable(f"Warning: {message}"), 100))

@@ -1,7 +1,7 @@
 """What four dm_control tasks observe and reward, read straight from MuJoCo's arrays.
 
 Each function takes a model and its data, and returns a reader: a function that gives the observation and the reward
-rate at the present instant. They equal dm_control's, without its look-ups by name at every step.
+rate at the present instant. They equal dm_control's, whose numbers these are, without its look-ups by name.
 """
 
 import math
@@ -17,7 +17,7 @@ Reader = Callable[[], tuple[Floats, float]]
 
 def cheetah_run(model: Any, data: Any) -> Reader:
     pose, velocity, motion = data.qpos[1:], data.qvel, data.sensor("torso_subtreelinvel").data
-    return lambda: (np.concatenate((pose, velocity)), _share(motion.item(0) / 10))
+    return lambda: (np.concatenate((pose, velocity)), _clipped(motion.item(0) / 10))
 
 
 def walker_run(model: Any, data: Any) -> Reader:
@@ -26,7 +26,7 @@ def walker_run(model: Any, data: Any) -> Reader:
 
     def read() -> tuple[Floats, float]:
         standing = (3 * _tall(height.item(), 1.2, 0.6) + (1 + frame.item(8)) / 2) / 4
-        return np.concatenate((frames.ravel(), height, velocity)), standing * (5 * _share(motion.item(0) / 8) + 1) / 6
+        return np.concatenate((frames.ravel(), height, velocity)), standing * (5 * _clipped(motion.item(0) / 8) + 1) / 6
 
     return read
 
@@ -48,7 +48,7 @@ def quadruped_run(model: Any, data: Any) -> Reader:
     def read() -> tuple[Floats, float]:
         own = pose[angles], velocity[turning], muscles, motion, upright
         observation = np.concatenate((*own, readings[inertial], np.arcsinh(readings[forces])))
-        return observation, _share((1 + upright.item()) / 2) * _share((1 + motion.item(0) / 5) / 2)
+        return observation, _clipped((1 + upright.item()) / 2) * _clipped((1 + motion.item(0) / 5) / 2)
 
     return read
 
@@ -61,15 +61,15 @@ def humanoid_walk(model: Any, data: Any) -> Reader:
 
     def read() -> tuple[Floats, float]:
         reach = ((places[limbs] - centre) @ frame).ravel()
-        standing = _tall(head.item(), 1.4, 0.35) * _share((1 + frame.item(8)) / 1.9)
+        standing = _tall(head.item(), 1.4, 0.35) * _clipped((1 + frame.item(8)) / 1.9)
         thrift = 1 - float(control @ control) / len(control) / 5
-        moving = (5 * _share(math.hypot(motion.item(0), motion.item(1))) + 1) / 6
+        moving = (5 * _clipped(math.hypot(motion.item(0), motion.item(1))) + 1) / 6
         return np.concatenate((joints, head, reach, frame[2], motion, velocity)), standing * thrift * moving
 
     return read
 
 
-def _share(value: float) -> float:
+def _clipped(value: float) -> float:
     return 0.0 if value < 0 else 1.0 if value > 1 else value
 
 

@@ -9,14 +9,14 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from driftwise.core.arguments import whole_number
 from driftwise.core.arrays import Floats
 from driftwise.core.units import SECONDS
 from driftwise.envs.clocks import attribute
 from driftwise.envs.problem import ProblemEnv
 
+#: At this width a full default replay is 40 GB. Anything wider is an image, which these networks do not suit.
 MAX_OBSERVATIONS, MAX_ACTIONS = 10_000, 1000
-#: Replay holds single-precision numbers.
+#: Replay holds float32, which ends at 3e38. This leaves room for sums.
 _LARGEST = 1e30
 
 
@@ -70,11 +70,12 @@ class Checked:
             raise ValueError(
                 "the environment's step must return (observation, reward, terminated, truncated, info), as in Gymnasium"
             ) from None
-        if type(dt) is not float or not 0 < dt < _LARGEST:
-            dt = self._duration(dt)
-        if type(reward) is not float or not abs(reward) < _LARGEST:
-            reward = self._amount(reward)
-        return self._flat(observation), reward, dt, bool(terminated), bool(truncated)
+        length, amount = _number(dt), _number(reward)
+        if not 0 < length < _LARGEST:
+            raise ValueError(f"{self._where()} {_bad_duration(dt)}")
+        if not abs(amount) < _LARGEST:
+            raise ValueError(f"{self._where()} gave the reward {reward!r}. It must be one finite number, not NaN")
+        return self._flat(observation), amount, length, bool(terminated), bool(truncated)
 
     def _flat(self, observation: Any) -> Floats:
         x = np.array(observation if self._box else spaces.flatten(self._observations, observation), float).ravel()
@@ -88,38 +89,29 @@ class Checked:
             )
         return x
 
-    def _duration(self, dt: Any) -> float:
-        if dt is None:
-            raise ValueError(
-                f'{self._where()} did not say how long it took. Put the duration in info["dt"], or give an '
-                "environment on a fixed clock a dt attribute, or wrap it in driftwise.envs.UnevenClock(env, dt=...)"
-            )
-        if not 0 < _number(dt) < _LARGEST:
-            raise ValueError(f'{self._where()} gave dt = {dt!r}. info["dt"] must be a positive, finite duration')
-        return _number(dt)
-
-    def _amount(self, reward: Any) -> float:
-        if not abs(_number(reward)) < _LARGEST:
-            raise ValueError(f"{self._where()} gave the reward {reward!r}. It must be one finite number, not NaN")
-        return _number(reward)
-
     def _where(self) -> str:
         if not self._episode_steps:
             return f"the environment's reset, after its step {self.steps},"
         return f"the environment's step {self.steps} (step {self._episode_steps} of its episode)"
 
 
+def _bad_duration(dt: Any) -> str:
+    if dt is None:
+        return (
+            'did not say how long it took. Put the duration in info["dt"], or give an environment on a fixed clock '
+            "a dt attribute, or wrap it in driftwise.envs.UnevenClock(env, dt=...)"
+        )
+    return f'gave dt = {dt!r}. info["dt"] must be a positive, finite duration'
+
+
 def _number(value: Any) -> float:
+    """The one number that `value` holds, or NaN."""
+    if isinstance(value, float):  # The usual case, at every step.
+        return float(value)
     try:
         return float(np.asarray(value).item())
     except (TypeError, ValueError):
         return math.nan
-
-
-def episode_seeds(episodes: int, seed: int) -> list[int]:
-    """Seeds that training never uses, since its own are below 2³¹."""
-    rng = np.random.default_rng(whole_number(seed, "seed", 0))
-    return rng.integers(2**31, 2**32, whole_number(episodes, "episodes", 1, 10**7)).tolist()
 
 
 @contextmanager
@@ -139,6 +131,7 @@ def opened(source: Any, count: int) -> Iterator[list[Checked]]:
 
 
 def _make(source: Any) -> Any:
+    """A new environment from a function, a problem, a Gymnasium id or the short name of one of ours."""
     if callable(source):
         return source()
     if hasattr(source, "state_range"):
@@ -152,5 +145,5 @@ def _make(source: Any) -> Any:
     try:
         return gymnasium.make(name, disable_env_checker=True)
     except gymnasium.error.Error as error:
-        own = ", ".join(key[10:-3] for key in gymnasium.registry if key.startswith("driftwise/"))
+        own = ", ".join(spec.name for spec in gymnasium.registry.values() if spec.namespace == "driftwise")
         raise ValueError(f"cannot make the environment {source!r}: {error} driftwise itself has {own}") from None

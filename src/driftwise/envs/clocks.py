@@ -10,7 +10,7 @@ import numpy as np
 
 from driftwise.core.arguments import positive_number, whole_number
 
-#: Mostly single steps, and now and then a long wait.
+#: Mostly single steps, and now and then a long wait, in about the shares of the published clocks.
 BURSTY = {1: 0.9, 10: 0.1}
 
 

@@ -28,11 +28,13 @@ class Task:
     chances: tuple[float, float] = (0.891, 0.099)
 
     def uneven(self) -> dict[int, float]:
+        """The chance of each step length. `chances` has those of the two ends, and the rest share what is left."""
         between = range(self.shortest + 1, self.longest)
         ends = dict(zip((self.shortest, self.longest), self.chances, strict=True))
         return ends | dict.fromkeys(between, (1 - sum(self.chances)) / len(between))
 
 
+#: The benchmark of Nguyen 2026.
 TASKS = {
     "cheetah-run": Task(bodies.cheetah_run, 0.002, 1, 5, 15, 5000),
     "walker-run": Task(bodies.walker_run, 0.0025, 2, 10, 30, 10_000),

@@ -8,7 +8,12 @@ import numpy as np
 from driftwise.core.arguments import positive_number
 from driftwise.core.arrays import Floats
 
+#: Ten of the problem's fastest time scales, at the default step.
 _STEPS = 200
+#: The random states drawn to find one that is not terminal.
+_TRIES = 1024
+#: In steps. Rounding must not add one to an episode.
+_ROUNDING = 1e-9
 
 
 class ProblemEnv(gymnasium.Env):
@@ -39,7 +44,7 @@ class ProblemEnv(gymnasium.Env):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Floats, dict[str, Any]]:
         super().reset(seed=seed)
-        self._x, self._steps = self.problem.random_states(1024, self.np_random)[:1], 0
+        self._x, self._steps = self.problem.random_states(_TRIES, self.np_random)[:1], 0
         if not len(self._x):
             raise ValueError("terminal is true nearly all over state_range, so no episode can start")
         return self._x[0].copy(), {}
@@ -47,5 +52,5 @@ class ProblemEnv(gymnasium.Env):
     def step(self, action: Any) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
         _, self._x, earned, ends = self._stepper(self._x, np.array(action, float).reshape(1, -1), self.np_random)
         self._steps += 1
-        over = self._steps >= self._length - 1e-9
+        over = self._steps >= self._length - _ROUNDING
         return self._x[0].copy(), earned.item(), bool(ends.item()), over, {"dt": self.dt}

@@ -11,8 +11,10 @@ from driftwise.core.arguments import positive_number, real_array, whole_number
 from driftwise.core.arrays import Floats
 from driftwise.core.units import SECONDS
 
-#: The half-lives of the default features, in median steps.
+#: The half-lives of the default features, in median steps. Powers of four span fast to slow with few features.
 _HALF_LIVES = (4, 16, 64)
+#: In seconds: under a datetime's microsecond, so that a row exactly at the split is tested on despite rounding.
+_ROUNDING = 1e-7
 
 
 class Market:
@@ -91,13 +93,13 @@ class Trading(gymnasium.Env):
         self._row = self._end = self._first
         self._held = np.zeros(market.prices.shape[1])
         self.action_space = gymnasium.spaces.Box(*market.limits, dtype=np.float64)
-        self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, self._seen().shape, np.float64)
+        self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, self._observation().shape, np.float64)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Floats, dict[str, Any]]:
         super().reset(seed=seed)
         self._row = int(self.np_random.integers(self._first, self._last - self._length + 1))
         self._end, self._held = self._row + self._length, np.clip(0.0, *self.market.limits)
-        return self._seen(), {}
+        return self._observation(), {}
 
     def step(self, action: Any) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
         market, row = self.market, self._row
@@ -108,23 +110,23 @@ class Trading(gymnasium.Env):
         profit = float(held @ (market.prices[row + 1] - price))
         self._row, self._held = row + 1, held
         info = {"dt": float(market.times[row + 1] - market.times[row]), "cost": cost}
-        return self._seen(), profit - cost, False, self._row == self._end, info
+        return self._observation(), profit - cost, False, self._row == self._end, info
 
-    def _seen(self) -> Floats:
+    def _observation(self) -> Floats:
         return np.concatenate((self.market.features[self._row], self._held))
 
 
-def _on_clock(split: Any, origin: Any, unit: str | None) -> float:
-    """The split, counted as the log's times are."""
+def _on_clock(split: Any, zero: Any, unit: str | None) -> float:
+    """The split, counted from `zero` as the log's times are."""
     try:
-        if not isinstance(origin, datetime):
-            return float(split) - float(origin)
+        if not isinstance(zero, datetime):
+            return float(split) - float(zero)
         moment = datetime.fromisoformat(split.isoformat() if isinstance(split, date) else str(split))
-        moment = moment.replace(tzinfo=origin.tzinfo) if moment.tzinfo is None else moment
-        seconds = moment.timestamp() - origin.timestamp() if origin.tzinfo else (moment - origin).total_seconds()
-        return (seconds - 1e-7) / SECONDS[str(unit)]
+        moment = moment.replace(tzinfo=zero.tzinfo) if moment.tzinfo is None else moment
+        seconds = moment.timestamp() - zero.timestamp() if zero.tzinfo else (moment - zero).total_seconds()
+        return (seconds - _ROUNDING) / SECONDS[str(unit)]
     except (TypeError, ValueError):
-        wanted = "a date such as '2024-01-31'" if isinstance(origin, datetime) else "a number"
+        wanted = "a date such as '2024-01-31'" if isinstance(zero, datetime) else "a number"
         raise ValueError(f"split must be {wanted}, like the times; got {split!r}") from None
 
 
@@ -136,6 +138,7 @@ def _limits(limits: Any, assets: int) -> Floats:
 
 
 def _generated() -> Market:
+    """A price that reverts to 100, with the last fifth kept for testing."""
     from driftwise.problems import OrnsteinUhlenbeck
 
     log = OrnsteinUhlenbeck().simulate(50_000, step=0.1, clock="bursty")

@@ -13,8 +13,11 @@ from matplotlib.ticker import EngFormatter
 from driftwise.core.arrays import Array, Flags, Floats
 
 _BLUE, _ORANGE, _GREY = "#1f5fa8", "#c8601a", "#dcdfe3"
+#: A curve is thinned to this many points, which is over three to a pixel.
 _MAX_POINTS = 4000
 _SLICES_PER_ROW = 4
+#: The share of a panel's height that its histogram takes.
+_HISTOGRAM_HEIGHT = 0.3
 
 
 class Picture(Figure):
@@ -52,27 +55,27 @@ def slices_figure(slices: Sequence[Slice]) -> Picture:
     rows = 2 * -(-len(slices) // columns)
     shape = (1, 2) if len(slices) == 1 else (rows, columns)
     figure = Picture(figsize=(10 if shape[1] < 4 else 12, 3.6 if shape[0] == 1 else 2.7 * rows), layout="constrained")
-    for i, piece in enumerate(slices):
+    for i, cut in enumerate(slices):
         top = i // columns * 2 * columns + i % columns + 1
-        for place, label, band in ((top, "value", piece.value), (top + columns, "gradient", piece.gradient)):
-            _draw_band(figure.add_subplot(*shape, place), piece, label, band)
+        for place, label, band in ((top, "value", cut.value), (top + columns, "gradient", cut.gradient)):
+            _draw_band(figure.add_subplot(*shape, place), cut, label, band)
     return figure
 
 
-def _draw_band(axes: Axes, piece: Slice, label: str, band: Band) -> None:
-    heights = 0.3 * piece.counts / (piece.counts.max() or 1)
-    axes.stairs(heights, piece.edges, fill=True, color=_GREY, transform=axes.get_xaxis_transform())
-    axes.fill_between(piece.x, band.low, band.high, color=_BLUE, alpha=0.2, linewidth=0)
-    axes.plot(piece.x, band.middle, color=_BLUE, linestyle=":")
-    axes.plot(piece.x, np.where(piece.far, np.nan, band.middle), color=_BLUE)
+def _draw_band(axes: Axes, cut: Slice, label: str, band: Band) -> None:
+    heights = _HISTOGRAM_HEIGHT * cut.counts / (cut.counts.max() or 1)
+    axes.stairs(heights, cut.edges, fill=True, color=_GREY, transform=axes.get_xaxis_transform())
+    axes.fill_between(cut.x, band.low, band.high, color=_BLUE, alpha=0.2, linewidth=0)
+    axes.plot(cut.x, band.middle, color=_BLUE, linestyle=":")
+    axes.plot(cut.x, np.where(cut.far, np.nan, band.middle), color=_BLUE)
     # Bands flare where data is thin. They may run off the chart there, so that the curve keeps its shape.
-    near = slice(None) if piece.far.all() else ~piece.far
+    near = slice(None) if cut.far.all() else ~cut.far
     middle, reach = band.middle[near], (band.high - band.middle)[near]
     reach = np.minimum(reach, 2 * np.median(reach))
     low, high = (middle - reach).min(), (middle + reach).max()
     margin = 0.05 * (high - low) + 1e-6 * max(abs(low), abs(high)) or 1.0
     axes.set_ylim(low - margin, high + margin)
-    _label(axes, piece.name, label)
+    _label(axes, cut.name, label)
 
 
 def forecast_figure(x: Array, name: str, forecast: Floats, realised: Floats) -> Picture:

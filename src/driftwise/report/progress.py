@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, Protocol
 
+#: A job shorter than this would only flash a bar, and pay for importing Rich.
 _QUIET_SECONDS = 2.0
 
 
@@ -26,12 +27,8 @@ def progress_line(job: str) -> Iterator[Progress]:
             seconds = time.monotonic() - start
             if seconds > _QUIET_SECONDS:
                 bar = bar or stack.enter_context(_bar())
-                bar.update(
-                    0,
-                    description=f"{job}: {stage} ({seconds:.0f} s)",
-                    completed=share,
-                    total=None if share is None else 1,
-                )
+                text = f"{job}: {stage} ({seconds:.0f} s)"
+                bar.update(0, description=text, completed=share, total=None if share is None else 1)
 
         try:
             yield show

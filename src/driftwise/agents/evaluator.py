@@ -1,28 +1,39 @@
 """Evaluations during training, and the choice of which agent to return."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from driftwise.agents.agent import Agent
-from driftwise.agents.scoring import play
 from driftwise.envs.checked import Checked
+from driftwise.envs.episodes import TRAINING_SEEDS, Score, play
+
+#: A relative change in a score that is smaller than this counts as none. The later agent then wins, as it has
+#: learned from more, and a few episodes cannot tell the two apart.
+_TOLERANCE = 0.03
+#: Early on, the run grows by this share between evaluations, so that a short run still has a curve.
+_EARLY_GROWTH = 1 / 2
+#: Later, it explores for this many times an evaluation's steps, so that evaluating costs a tenth.
+_STEPS_PER_TEST_STEP = 10
+#: It always grows by this share, so that the history's length is logarithmic in the steps.
+_LEAST_GROWTH = 1 / 40
 
 
-class Judge:
+class Evaluator:
     """Scores each candidate on the same few episodes. The latest is kept, unless it is clearly worse than the best."""
 
     def __init__(self, envs: Sequence[Checked], seed: int) -> None:
-        self._envs, self._seeds = envs, np.random.default_rng([seed, 0]).integers(2**31, size=len(envs)).tolist()
+        self._envs = envs
+        self._seeds = np.random.default_rng([seed, 0]).integers(TRAINING_SEEDS, size=len(envs)).tolist()
         self.history: list[dict[str, float]] = []
         self.kept: Agent | None = None
         #: The steps at which the next evaluation is due, and the most steps in each of its episodes.
         self.due, self.limit = 0, 0
         self._best: dict[str, float] = {}
 
-    def assess(self, candidate: Agent, limit: int) -> None:
+    def evaluate(self, candidate: Agent, limit: int) -> None:
+        """Score it on episodes of at most `limit` steps, perhaps keep it, and set when the next one is due."""
         if self.kept is not None and limit != self.limit:  # Scores over other lengths cannot be compared.
             self._best = self._scores(self.kept, limit)
         scores, self.limit = self._scores(candidate, limit), limit
@@ -30,32 +41,28 @@ class Judge:
             self.kept = candidate
         if not self._best or scores["total"] >= self._best["total"]:
             self._best = scores
-        facts = candidate.diagnostics
+        steps, facts = candidate.steps, candidate.diagnostics
         self.history.append(
-            {"steps": facts.steps, "seconds": facts.seconds, "updates": facts.updates}
+            {"steps": steps, "seconds": facts.seconds, "updates": facts.updates}
             | scores
             | {"temperature": candidate.temperature, "kept": self.kept is candidate}
         )
-        # Often at first, and later so seldom that evaluating takes about a tenth of the steps.
         cost = scores["episode_steps"] * len(self._envs)
-        self.due = facts.steps + int(max(cost, min(facts.steps / 2, 10 * cost), facts.steps / 40))
-
-    def verdict(self, latest: Agent) -> Agent:
-        """The kept networks, with the run's whole record."""
-        kept = self.kept or latest
-        return replace(kept, diagnostics=replace(latest.diagnostics, kept_steps=kept.steps), history=list(self.history))
+        wait = min(_EARLY_GROWTH * steps, _STEPS_PER_TEST_STEP * cost)
+        self.due = steps + int(max(cost, wait, _LEAST_GROWTH * steps))
 
     def _scores(self, agent: Agent, limit: int) -> dict[str, float]:
-        return play(self._envs, agent.greedy, self._seeds, agent.discount_rate, limit).means()
+        return Score.of(play(self._envs, agent.greedy, self._seeds, agent.discount_rate, limit)).means()
 
     def _fell(self, scores: dict[str, float]) -> bool:
-        """Whether the total fell by 3%, with no gain in the discounted total, which is the real aim, to excuse it."""
+        """Whether the total fell, with no gain in the discounted total, which is the real aim, to excuse it."""
 
-        def change(name: str) -> float:
-            best = self._best[name]
-            return (scores[name] - best) / (max(abs(best), abs(best - self.history[0][name])) or 1e-300)
+        def margin(name: str) -> float:
+            """A share of the best score or, where that is near zero, of the progress since the first."""
+            return _TOLERANCE * max(abs(self._best[name]), abs(self._best[name] - self.history[0][name]))
 
-        return change("total") < -0.03 and change("discounted") < 0.03
+        loss, gain = self._best["total"] - scores["total"], scores["discounted"] - self._best["discounted"]
+        return loss > margin("total") and gain <= margin("discounted")
 
     def pack(self) -> dict[str, Any]:
         kept = self.kept and self.kept.pack()

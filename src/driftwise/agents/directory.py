@@ -12,7 +12,7 @@ from driftwise.core import container
 AGENT, LOG, CHECKPOINT = "agent.dw", "log.csv", "checkpoint.dw"
 
 
-class Folder:
+class RunDirectory:
     """`identity` holds whatever must be the same for a run to go on."""
 
     def __init__(self, directory: str | os.PathLike[str], identity: dict[str, Any]) -> None:
@@ -46,6 +46,7 @@ class Folder:
         return content
 
     def write(self, content: dict[str, Any], agent: Agent) -> None:
+        """Replace the three files, each in one move."""
         container.write(self.checkpoint, "checkpoint", {"identity": self._identity, **content})
         agent.save(self._path / AGENT)
         if agent.history:

@@ -1,0 +1,1 @@
+"""Networks that run in NumPy, and their training in JAX."""
