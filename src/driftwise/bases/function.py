@@ -17,7 +17,7 @@ from driftwise.core.compiled import frozen
 
 @dataclass(frozen=True, eq=False)
 class Function:
-    """V = coefficients·ψ. Methods take checked points, and work in batches so that memory stays small."""
+    """V = coefficients·ψ. Methods take checked states (n, d), and work in batches so that memory stays small."""
 
     space: Space
     coefficients: Floats
@@ -28,13 +28,19 @@ class Function:
     def gradient(self, x: Floats) -> Floats:
         return self._along(x, lambda design: design.combine(self.coefficients))
 
-    def curvature(self, x: Floats, column: int, step: float) -> Floats:
-        """One row of the Hessian, shape (n, d), by central differences of the gradient."""
-        shift = step * np.eye(x.shape[1])[column]
-        return (self.gradient(x + shift) - self.gradient(x - shift)) / (2 * step)
+    def hessian(self, x: Floats, steps: Floats, gradient: Floats | None = None) -> Floats:
+        """∇²V, shape (n, d, d), by central differences of the gradient over `steps` (d,).
+
+        Given the `gradient` at x, the differences are forward ones, at half the cost.
+        """
+        if gradient is None:
+            rows = [(self.gradient(x + shift) - self.gradient(x - shift)) / 2 for shift in np.diag(steps)]
+        else:
+            rows = [self.gradient(x + shift) - gradient for shift in np.diag(steps)]
+        return np.stack(rows, axis=1) / steps[:, None]
 
     def _batches(self, x: Floats) -> list[slice]:
-        return [slice(first, first + self.space.batch_rows) for first in range(0, len(x), self.space.batch_rows)]
+        return batches(len(x), self.space.batch_rows)
 
     def _over(self, x: Floats, read: Callable[[Design], Floats]) -> Floats:
         out = np.empty(len(x))
@@ -48,6 +54,11 @@ class Function:
             for column, design in self.space.slopes(x[rows]):
                 out[rows, column] = read(design)
         return out
+
+
+def batches(count: int, size: int) -> list[slice]:
+    """Slices that cover `count` rows, `size` at a time."""
+    return [slice(first, first + size) for first in range(0, count, size)]
 
 
 def interpolant(nodes: Sequence[Floats], values: Floats) -> Function:

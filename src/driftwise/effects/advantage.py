@@ -1,7 +1,4 @@
-"""The advantage rate (Mou's Proposition 1), for rewards and noise that may also depend on the action:
-
-q(x, a) = h(x, a) − E_π h(x, ·),    h = r + drift·∇V + ½ Tr(Λ∇²V)
-"""
+"""The advantage rate of a fitted value: from the logged actions, or from a known model of what they do."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,9 +12,10 @@ from driftwise.core.arguments import paired, points, real_array
 from driftwise.core.arrays import Floats
 from driftwise.core.user_functions import checked
 from driftwise.core.warnings import warn
-from driftwise.effects.action_effects import CURVATURE_STEP, ActionEffects
+from driftwise.effects.action_effects import HESSIAN_STEP, ActionEffects
 from driftwise.logs.domain import Domain
 from driftwise.logs.support import Support
+from driftwise.maths.generator import advantage_rate, diffusion_matrix, generator
 
 Model = Callable[..., Any] | None
 
@@ -39,19 +37,19 @@ class LoggedAdvantage:
         message = self.effects.actions.extrapolation(a, "actions")
         if message:
             warn(message, depth=2)
-        return self.effects(x, a)
+        return self.effects.rate(x, a)
 
     def pack(self) -> dict[str, Any] | str:
         return self.effects if isinstance(self.effects, str) else self.effects.pack()
 
     @classmethod
-    def unpack(cls, content: dict[str, Any] | str, surface: EstimatedFunction, support: Support) -> "LoggedAdvantage":
-        effects = content if isinstance(content, str) else ActionEffects.unpack(content, surface, support)
+    def unpack(cls, content: dict[str, Any] | str, value: EstimatedFunction, support: Support) -> "LoggedAdvantage":
+        effects = content if isinstance(content, str) else ActionEffects.unpack(content, value, support)
         return cls(lambda: effects)
 
 
 def known_advantage(
-    surface: EstimatedFunction,
+    value: EstimatedFunction,
     domain: Domain,
     x: Floats,
     a: Any,
@@ -60,25 +58,20 @@ def known_advantage(
     reward: Model,
     volatility: Model,
 ) -> Floats:
-    """The advantage under a model of how the action acts."""
+    """q(x, a), shape (n,). Without a `drift`, the action adds to the drift, as in Mou's equation 13."""
     a = real_array(a, "a")
     x, a = paired(x, points(a, a.shape[1] if a.ndim == 2 else 1 if len(x) > 1 or x.shape[1] == 1 else a.size, "a"))
     (n, d), k = x.shape, a.shape[1]
     if drift is None and k != d:
         raise ValueError(f"give drift=: an action with {k} column(s) cannot simply add to the drift of {d} state(s)")
     draws = checked("policy", policy, [(n, -1, k)], x)
-    gradient = surface.gradient(x)
-    if volatility is not None:
-        hessian = np.stack([surface.curvature(x, i, CURVATURE_STEP * domain.spread[i]) for i in range(d)], axis=1)
+    gradient = value.gradient(x)
+    hessian = None if volatility is None else value.hessian(x, HESSIAN_STEP * domain.spread)
 
     def rate(action: Floats) -> Floats:
-        total = np.sum(gradient * (action if drift is None else checked("drift", drift, [(n, d)], x, action)), axis=1)
-        if reward is not None:
-            total += checked("reward", reward, [(n,)], x, action)
-        if volatility is not None:
-            noise = checked("volatility", volatility, [(n, d), (n, d, -1)], x, action)
-            noise = noise if noise.ndim == 3 else noise[:, :, None] * np.eye(d)
-            total += np.einsum("kiw,kij,kjw->k", noise, hessian, noise) / 2
-        return total
+        velocity = action if drift is None else checked("drift", drift, [(n, d)], x, action)
+        noise = 0 * x if volatility is None else checked("volatility", volatility, [(n, d), (n, d, -1)], x, action)
+        earned = 0 if reward is None else checked("reward", reward, [(n,)], x, action)
+        return earned + generator(velocity, diffusion_matrix(noise), gradient, hessian)
 
-    return rate(a) - np.mean([rate(action) for action in draws.transpose(1, 0, 2)], axis=0)
+    return advantage_rate(rate(a), np.array([rate(action) for action in draws.transpose(1, 0, 2)]))

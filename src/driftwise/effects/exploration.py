@@ -10,11 +10,16 @@ from driftwise.logs.chunks import Chunk
 from driftwise.logs.domain import Domain
 from driftwise.logs.passes import Log, sample_of
 
-_SAMPLE_ROWS = 20_000
-_RECENT = 8
-_BANDS = 40
-#: At least this share of an action's variance must be its own.
+#: Rows are grouped in this many bands of the forecast. Each then has 500, and a variance good to 6%.
+_SAMPLE_ROWS, _BANDS = 20_000, 40
+#: How many earlier rows a controller may remember, and the rows of log that each state's lag needs.
+_RECENT, _ROWS_PER_LAG = 8, 20
+#: The fewest rows for each input of a forecast; and for a band, or each input where saturated rows are left out.
+_ROWS_PER_INPUT, _ROWS_PER_FIT = 3, 5
+#: At least this share of an action's variance must be its own: 6% of its deviation.
 _LEAST_SHARE = 0.004
+#: An action within this share of its range from a limit may be saturated.
+_SATURATED = 0.05
 EXPLORE = "Log some exploration (random changes to the action)"
 
 
@@ -24,11 +29,12 @@ def unexplored(data: Log, state_space: Space, actions: Domain, remedy: str) -> s
     if not columns:
         return f"the log cannot identify the advantage: its action never changes. {remedy}"
     d, k = len(data.state_names), len(actions.names)
-    rows = sample_of(data, _SAMPLE_ROWS, partial(_with_recent, min(_RECENT, len(data) // (20 * d) + 1), actions.mean))
+    lags = min(_RECENT, len(data) // (_ROWS_PER_LAG * d) + 1)
+    rows = sample_of(data, _SAMPLE_ROWS, partial(_with_recent, lags, actions.mean))
     rows = rows[~np.isnan(rows[:, :k]).any(axis=1)]
     a, x, known = rows[:, :k], rows[:, k : k + d], [np.ones((len(rows), 1)), rows[:, k:]]
     curved = state_space.matrix(x).T
-    if len(rows) < 3 * (curved.shape[1] + sum(part.shape[1] for part in known)) + 5 * _BANDS:
+    if len(rows) < _ROWS_PER_INPUT * (len(curved.T) + 1 + len(rows.T) - k) + _ROWS_PER_FIT * _BANDS:
         return f"the log cannot identify the advantage: {len(rows)} rows are too few. Record more."
     for column in columns:
         linear = np.hstack([*known, np.delete(a, column, axis=1)])
@@ -63,9 +69,10 @@ def _own_share(inputs: Floats, action: Floats) -> float:
     inputs = inputs - np.median(inputs, axis=0)
     inputs = np.column_stack([inputs / (np.abs(inputs).max(axis=0) + 1e-300), np.ones(len(inputs))])
 
-    margin = 0.05 * np.ptp(action)
+    margin = _SATURATED * np.ptp(action)
     free = (action > action.min() + margin) & (action < action.max() - margin)
-    fitted = free if free.sum() > 5 * inputs.shape[1] and action[free].std() > 0.05 * action.std() else slice(None)
+    enough = free.sum() > _ROWS_PER_FIT * inputs.shape[1] and action[free].std() > _SATURATED * action.std()
+    fitted = free if enough else slice(None)
     part = inputs[fitted]
     guess = inputs @ np.linalg.solve(part.T @ part + 1e-10 * np.eye(part.shape[1]), part.T @ action[fitted])
     variances = []

@@ -11,7 +11,9 @@ from driftwise.core.arrays import Floats
 from driftwise.core.compiled import kernel
 
 MAX_ORDER = 6
+#: Windows at a time, so that the work arrays of the highest order (32 kB) stay in the first-level cache.
 TILE = 256
+#: For z ≤ 1 the first term left out is at most 1/19!, which is below the machine's precision.
 _TERMS = 18
 # Row p holds the series of exp(z)·∫₀¹ exp(−zu) uᵖ du, whose terms are all positive.
 _SERIES = np.array([[math.factorial(p) / math.factorial(p + j + 1) for j in range(_TERMS)] for p in range(MAX_ORDER)])
@@ -51,9 +53,9 @@ def power_moments(z: Floats, count: int, moments: Floats, decay: Floats) -> None
 
 @kernel
 def lagrange_weights(nodes: Floats, count: int, n: int, moments: Floats) -> None:
-    """Turn the first n columns of `moments` into wᵢ = ∫₀¹ exp(−zu) Wᵢ(u) du, in place.
+    """Turn the first n columns of `moments` into wᵢ = ∫₀¹ exp(−zu) Wᵢ(u) du, in place (Mou, equation 14b).
 
-    Wᵢ are the Lagrange polynomials on nodes[:count, k]. The weights solve the Vandermonde system
+    Wᵢ are the Lagrange polynomials on nodes[:count, k] (equation 5b). The weights solve the Vandermonde system
     Σᵢ wᵢ uᵢᵖ = momentₚ, here by the Björck–Pereyra recurrences. Tied nodes give infinities.
     """
     for j in range(count - 1):
@@ -76,7 +78,7 @@ def lagrange_weights(nodes: Floats, count: int, n: int, moments: Floats) -> None
 def step_gains(
     times: Floats, rewards: Floats, beta: float, amounts: bool, held: bool, decay: Floats, gain: Floats
 ) -> None:
-    """For each step, set exp(−βΔ) and the discounted reward.
+    """For each step, set exp(−βΔ) and the discounted reward (Mou, equation 5a at order 2).
 
     An amount is spread evenly over the step. A rate is held, or else varies linearly.
     """
@@ -100,7 +102,7 @@ def step_gains(
 
 @kernel
 def window_gains(times: Floats, rewards: Floats, beta: float, order: int, gain: Floats, swing: Floats) -> None:
-    """For each window of `order` rows, set gain = Σ wᵢRᵢ and swing = Σ|wᵢ| / Σ wᵢ.
+    """For each window of `order` rows, set gain = η Σ κᵢRᵢ = Σ wᵢRᵢ (Mou, equation 14a) and swing = Σ|wᵢ| / Σ wᵢ.
 
     The swing is 1 where all weights are positive, and bounds how much they amplify noise in the rewards.
     """
