@@ -8,7 +8,7 @@ from .bases.families import Features as Features
 from .bases.families import Fourier as Fourier
 from .bases.families import Polynomial as Polynomial
 from .bases.families import Spline as Spline
-from .control.outcome import ConvergenceError as ConvergenceError
+from .control.checks.convergence import ConvergenceError as ConvergenceError
 from .control.problem import Diffusion as Diffusion
 from .control.problem import Simulator as Simulator
 from .control.solution import Solution as Solution

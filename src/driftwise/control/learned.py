@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from driftwise.control.actions.box import Box
 from driftwise.control.dynamics import covariance_roots
-from driftwise.control.problem import Diffusion
+from driftwise.control.problem import NEGLIGIBLE, Diffusion
 from driftwise.core.arrays import Floats, Ints
 from driftwise.effects.exploration import EXPLORE
 from driftwise.effects.regression import Regression
@@ -39,11 +40,10 @@ class LearnedDiffusion(Diffusion):
     def outer_range(self) -> Floats:
         return self.known_range
 
-    def action_limits(self, x: Floats) -> Floats:
-        low, high = (self.policy(x, np.zeros((len(x), self.band.shape[1]))) + self.band[:, None]).clip(
-            *self.action_range
-        )
-        return np.array([low, np.maximum(high, low + 1e-9 * np.ptp(self.action_range, axis=0))])
+    def actions(self, x: Floats) -> Box:
+        usual = self.policy(x, np.zeros((len(x), self.band.shape[1])))
+        low, high = (usual + self.band[:, None]).clip(*self.action_range)
+        return Box(np.array([low, np.maximum(high, low + NEGLIGIBLE * np.ptp(self.action_range, axis=0))]))
 
 
 def learn_problems(data: Trajectories, beta: float) -> list[LearnedDiffusion]:

@@ -3,11 +3,19 @@
 Such a state never reaches zero, and spreads over orders of magnitude that no even grid or polynomial can follow.
 """
 
+from typing import Any
+
 import numpy as np
 
-from driftwise.control.problem import Diffusion, Problem, Simulator
+from driftwise.control.problem import Diffusion, Problem, Simulator, with_column
 from driftwise.core.arrays import Flags, Floats
 from driftwise.core.user_functions import NotFiniteError
+
+#: A state scales if its relative move at this share of its lowest value is under this many times that at the lowest.
+#: Any other state's is far larger there: a thousand times, if its noise goes as its square root.
+_NEAR_ZERO, _PROPORTIONAL = 1e-6, 3
+#: The moves last this share of the horizon.
+_INSTANT = 1e-4
 
 
 def scaling_states(problem: Problem, beta: float, seed: int) -> Flags:
@@ -17,16 +25,13 @@ def scaling_states(problem: Problem, beta: float, seed: int) -> Flags:
     found = (low > 0) & ~np.isfinite(problem.outer_range[0])
 
     def growth(column: int, share: float) -> float:
-        near = np.where(np.arange(len(low)) == column, share * low, x)
-        return float(
-            np.abs(
-                problem.advance(near, a, 1e-4 / beta, np.random.default_rng(seed))[:, column] / near[:, column] - 1
-            ).max()
-        )
+        near = with_column(x, column, share * low[column])
+        later = problem.advance(near, a, _INSTANT / beta, np.random.default_rng(seed))
+        return float(np.abs(later[:, column] / near[:, column] - 1).max())
 
     for column in np.flatnonzero(found).tolist():
         try:
-            found[column] = 0 < growth(column, 1e-6) < 3 * growth(column, 1.0)
+            found[column] = 0 < growth(column, _NEAR_ZERO) < _PROPORTIONAL * growth(column, 1.0)
         except NotFiniteError:
             found[column] = False
     return found
@@ -42,7 +47,7 @@ def from_logs(y: Floats, logs: Flags) -> Floats:
     return np.exp(y, out=y.astype(float), where=logs)
 
 
-def in_logs(problem: Problem, logs: Flags) -> Problem:
+def in_logs(problem: Any, logs: Flags) -> Problem:
     """The same problem, with the logarithms of some states in their place."""
     if not logs.any():
         return problem
@@ -56,22 +61,17 @@ def in_logs(problem: Problem, logs: Flags) -> Problem:
 
     def volatility(y: Floats, a: Floats) -> Floats:
         x = from_logs(y, logs)
-        return (problem.volatilities(x, a).T / np.where(logs, x, 1).T).T  # type: ignore[attr-defined]
+        return (problem.volatilities(x, a).T / np.where(logs, x, 1).T).T
 
     def drift(y: Floats, a: Floats) -> Floats:
+        """By Itô's lemma."""
         x, variance = from_logs(y, logs), (volatility(y, a) ** 2).reshape(*y.shape, -1).sum(axis=2)
-        return problem.drifts(x, a) / np.where(logs, x, 1) - logs * variance / 2  # type: ignore[attr-defined]
+        return problem.drifts(x, a) / np.where(logs, x, 1) - logs * variance / 2
 
-    settings = {
-        "state_range": to_logs(problem.state_range, logs),
-        "action_range": problem.action_range,
-        "walls": problem.walls,
-    }
+    settings = problem.settings | {"state_range": to_logs(problem.state_range, logs)}
     if problem.terminal is not None:
         settings["terminal"] = lambda y: problem.stopped(from_logs(y, logs))
         settings["terminal_value"] = lambda y: problem.payoffs(from_logs(y, logs))
-    return (
-        Diffusion(drift, volatility, reward, **settings)
-        if isinstance(problem, Diffusion)
-        else Simulator(step, reward, **settings)
-    )
+    if isinstance(problem, Diffusion):
+        return Diffusion(drift, volatility, reward, **settings)
+    return Simulator(step, reward, **settings)

@@ -6,8 +6,10 @@ import numpy as np
 
 from driftwise.core.arrays import Floats
 
-#: States take turns among this many independent sets of draws.
+#: States take turns among this many independent sets of draws. A prime cannot fall in step with a grid.
 _PATTERNS = 251
+#: How many uniform and normal variables are made at a time. Only normal ones made together are uncorrelated.
+_UNIFORMS, _NORMALS = 4, 32
 
 
 class MatchedNoise(np.random.Generator):
@@ -26,6 +28,7 @@ class MatchedNoise(np.random.Generator):
         self.rewind(1, 1)
 
     def rewind(self, actions: int, states: int) -> None:
+        """Start the same draws again, for a batch of that many actions at that many states."""
         self.bit_generator.state = self._start
         self._layout, self.used = (self.samples, actions, states), {"normal": 0, "uniform": 0}
 
@@ -65,11 +68,12 @@ class MatchedNoise(np.random.Generator):
         return np.moveaxis(np.repeat(draws, self._layout[1], axis=1).reshape(batch, *shape), 0, axis)
 
     def _fresh(self, kind: str) -> Floats:
+        """More variables for a pool, shape (samples, patterns, variables)."""
         half = self.samples // 2
         if kind == "uniform":
             strata = self._source.permuted(
-                np.tile(np.arange(self.samples)[:, None, None], (1, self._patterns, 4)), axis=0
+                np.tile(np.arange(self.samples)[:, None, None], (1, self._patterns, _UNIFORMS)), axis=0
             )
             return (strata + self._source.random(strata.shape)) / self.samples
-        columns = np.linalg.qr(self._source.normal(size=(self._patterns, half, min(half, 32))))[0] * np.sqrt(half)
+        columns = np.linalg.qr(self._source.normal(size=(self._patterns, half, min(half, _NORMALS))))[0] * np.sqrt(half)
         return np.concatenate([columns, -columns], axis=1).transpose(1, 0, 2)

@@ -1,18 +1,28 @@
 """Control problems as users state them, with every call to their functions checked."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from driftwise.control.actions.base import ActionSet
+from driftwise.control.actions.box import Box
 from driftwise.core.arguments import column_names, real_array, whole_number
 from driftwise.core.arrays import Flags, Floats
 from driftwise.core.user_functions import checked
 
 #: Past this many states, a quartic is too large to check a quadratic against.
 MAX_STATES, MAX_ACTIONS = 16, 20
+#: A share of a length that counts as nothing: far above rounding, and far below any tolerance.
+NEGLIGIBLE = 1e-9
+#: Actions stop this share of their range short of its limits, where log(0) may lurk.
+_SHORT_OF_LIMITS = 1e-12
+#: Probes are the first live states among some random ones. An odd count keeps a transposed result from passing.
+_PROBES, _PROBE_DRAWS = 63, 1024
+#: They leave 2⁻³⁰ of the distance, which is `NEGLIGIBLE`.
+_BISECTIONS = 30
 Function = Callable[..., Any]
 
 
@@ -55,6 +65,16 @@ class Problem:
         return int(self.state_range.shape[1])
 
     @cached_property
+    def widths(self) -> Floats:
+        """The width of each state's range, shape (d,)."""
+        return np.ptp(self.state_range, axis=0)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The keyword arguments, for stating the same problem another way."""
+        return {field.name: getattr(self, field.name) for field in fields(Problem)}
+
+    @cached_property
     def wall_range(self) -> Floats:
         """The state range where it is a wall, and infinite elsewhere."""
         return np.where(np.isin(range(self.dimension), self.walls), self.state_range, [[-np.inf], [np.inf]])
@@ -64,10 +84,10 @@ class Problem:
         """The states beyond which no solver may look."""
         return self.wall_range
 
-    def action_limits(self, x: Floats) -> Floats:
-        """The low and high actions at each state, shape (2, n, k). They stop a hair short, where log(0) may lurk."""
-        inner = self.action_range + 1e-12 * np.ptp(self.action_range, axis=0) * [[1], [-1]]
-        return np.broadcast_to(inner[:, None], (2, len(x), inner.shape[1]))
+    def actions(self, x: Floats) -> ActionSet:
+        """The actions allowed at the states (n, d)."""
+        inner = self.action_range + _SHORT_OF_LIMITS * np.ptp(self.action_range, axis=0) * [[1], [-1]]
+        return Box(np.broadcast_to(inner[:, None], (2, len(x), inner.shape[1])))
 
     def random_states(self, count: int, rng: np.random.Generator) -> Floats:
         """Those of `count` uniform states in the range that are not terminal."""
@@ -77,11 +97,12 @@ class Problem:
     def probes(self, seed: int) -> tuple[Floats, Floats]:
         """A few live states (n, d), with two random actions for each, (2, n, k)."""
         rng = np.random.default_rng(seed)
-        x = self.random_states(1024, rng)[:63]  # An odd count, so that a transposed result cannot pass.
+        x = self.random_states(_PROBE_DRAWS, rng)[:_PROBES]
         if not len(x):
             raise ValueError("terminal is true all over state_range, so there is nothing to control")
-        low, high = self.action_limits(x)
-        return x, rng.uniform(low, high, (2, *low.shape))
+        actions = self.actions(x)
+        low, high = actions.limits
+        return x, actions.nearest(rng.uniform(low, high, (2, *low.shape)))
 
     def rewards(self, x: Floats, a: Floats) -> Floats:
         return checked("reward", self.reward, [(len(x),)], x, a)  # type: ignore[attr-defined]
@@ -98,7 +119,7 @@ class Problem:
 
     def crossing(self, live: Floats, stopped: Floats) -> Floats:
         """A stopped state just past where the line from each live state to a stopped one crosses over."""
-        for _ in range(30 if len(live) else 0):
+        for _ in range(_BISECTIONS if len(live) else 0):
             middle = (live + stopped) / 2
             over = self.stopped(middle)[:, None]
             live, stopped = np.where(over, live, middle), np.where(over, middle, stopped)
@@ -153,6 +174,11 @@ class Simulator(Problem):
 
     def advance(self, x: Floats, a: Floats, dt: float, rng: np.random.Generator) -> Floats:
         return checked("step", lambda x, a: self.step(x.copy(), a, dt, rng), [x.shape], x, a)
+
+
+def with_column(x: Floats, column: int, values: Floats | float) -> Floats:
+    """A copy of the states (n, d) with one column replaced, by a number or by values (n,)."""
+    return np.where(np.arange(x.shape[1]) == column, np.reshape(values, (-1, 1)), x)
 
 
 def _range(ends: Any, name: str, most: int) -> Floats:

@@ -1,6 +1,5 @@
 """`Solution`: the result of `solve`."""
 
-import os
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -8,28 +7,32 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from driftwise.bases.families import Features
-from driftwise.bases.function import Function
+from driftwise.bases.function import Function, batches
 from driftwise.bases.storage import pack_space, unpack_space
+from driftwise.control.actions.base import ActionSet, Rate
 from driftwise.control.logarithms import from_logs, to_logs
-from driftwise.control.maximise import Rate, best_action
 from driftwise.control.rates import FittedRates, ModelRates
-from driftwise.control.soft import draw_actions
-from driftwise.core import container
-from driftwise.core.arguments import paired, points
+from driftwise.core.arguments import default_names, paired, points
 from driftwise.core.arrays import Flags, Floats
 from driftwise.core.units import duration_text
-from driftwise.core.warnings import warn, with_warnings
+from driftwise.core.warnings import warn
+from driftwise.report.page import Section
+from driftwise.report.result import Result, Summary
 from driftwise.tables.states import states_of
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from driftwise.report.figures import Picture
 
+#: States at a time, to bound memory.
 _BATCH = 2048
+#: The manual's promise: a saved solution holds for this share of the range beyond it. Further out, any is a guess.
 _MARGIN = 0.25
+#: Nodes a side in a plot, by the number of states shown.
+_PLOT_NODES = {1: 400, 2: 120}
 
 
 @dataclass(frozen=True)
-class SolveDiagnostics:
+class SolveDiagnostics(Summary):
     """How a solution was found, and how far to trust it."""
 
     method: str
@@ -51,7 +54,6 @@ class SolveDiagnostics:
     history: tuple[float, ...] = field(default=(), repr=False)
 
     def facts(self) -> list[str]:
-        """The summary, a line per topic."""
         rate = "the generator"
         if self.lookahead is not None:
             rate = f"a lookahead of {self.lookahead:.3g}{', with Richardson' * self.richardson}"
@@ -62,13 +64,12 @@ class SolveDiagnostics:
             f"Estimated relative error {self.error:.1e}; residual at fresh states {self.residual:.1e}.",
         ]
 
-    def __str__(self) -> str:
-        return with_warnings(self.facts(), self.warnings)
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution:
+class Solution(Result):
     """An optimal value and policy. States are (n, d) and actions (n, k); a flat array is one column."""
+
+    kind = "solution"
 
     function: Function
     rates: ModelRates | FittedRates
@@ -86,15 +87,12 @@ class Solution:
     def discount_rate(self) -> float:
         return 1 / self.diagnostics.horizon
 
-    def __repr__(self) -> str:
-        return f"Solution over {', '.join(self.state_names)}\n{self.diagnostics}"
-
     def value(self, x: Any) -> Floats:
         """V(x), shape (n,). At a positive temperature it includes the entropy bonus."""
         x = self._checked(x)
         values = self.function.value(x)
         if isinstance(self.rates, ModelRates) and len(x):
-            problem = self.rates.hamiltonian.dynamics.problem
+            problem = self.rates.hamiltonian.problem
             stopped = problem.stopped(x)
             values[stopped] = problem.payoffs(x[stopped])
         return values
@@ -107,8 +105,8 @@ class Solution:
     def advantage(self, x: Any, a: Any) -> Floats:
         """The rate q(x, a), per unit of time, shape (n,). Its maximum over actions, or its soft maximum, is zero."""
         x, a = paired(self._checked(x), points(a, self.action_range.shape[1], "a"))
-        cuts = [slice(first, first + _BATCH) for first in range(0, len(x), _BATCH)]
-        return np.concatenate([np.zeros(0), *(self.rates.advantage(x[cut], a[cut]) for cut in cuts)])
+        parts = [self.rates.advantage(x[rows], a[rows]) for rows in batches(len(x), _BATCH)]
+        return np.concatenate([np.zeros(0), *parts])
 
     def act(self, x: Any) -> Floats:
         """The action that maximises q, shape (n, k). It never pushes into a wall that the state is at."""
@@ -119,35 +117,32 @@ class Solution:
         temperature, rng = self.diagnostics.temperature, np.random.default_rng(rng)
         if not temperature:
             return self._actions(self._checked(x), _best)
-        return self._actions(
-            self._checked(x), lambda rate, limits: draw_actions(rate, limits, _best(rate, limits), temperature, rng)
-        )
+        return self._actions(self._checked(x), lambda rate, actions: actions.sample(rate, temperature, rng))
 
     def greedy(self, x: Floats) -> Floats:
         """`act`, for checked states and without warnings."""
         return self._actions(self._inner(x), _best)
 
-    def plot(self) -> "Figure":
-        """A Matplotlib figure of the value and the policy."""
-        from driftwise.control.pictures import draw
+    def plot(self) -> "Picture":
+        """A Matplotlib figure of the value and each action over the first one or two states, with others mid-range."""
+        from driftwise.report.figures import panels_figure
 
-        return draw(self)
+        shown = min(len(self.state_names), 2)
+        low, high = self.state_range[:, :shown]
+        nodes = np.linspace(low, high, _PLOT_NODES[shown]).T
+        x = np.tile(self.state_range.mean(axis=0), (nodes.shape[1] ** shown, 1))
+        x[:, :shown] = np.stack(np.meshgrid(*nodes), axis=-1).reshape(-1, shown)
+        names = [f"best action {name}" for name in default_names(self.action_range.shape[1], "")]
+        panels = {"value": self.value(x), **dict(zip(names, self.act(x).T, strict=True))}
+        return panels_figure(nodes, self.state_names, panels)
 
-    def report(self, path: str | os.PathLike[str]) -> None:
-        """Write a self-contained HTML page."""
-        from driftwise.control.pictures import write_report
-
-        write_report(self, path)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a file that `driftwise.load` opens. In place of the model it holds q, fitted around the range."""
-        box = self._around.clip(*self.reach)
-        content = vars(self) | {
+    def pack(self) -> dict[str, Any]:
+        """What `save` writes. In place of the model it holds q, fitted around the range."""
+        return vars(self) | {
             "function": {"space": pack_space(self.function.space), "coefficients": self.function.coefficients},
-            "rates": self.rates.fitted(box).pack(),
+            "rates": self.rates.fitted(self._around.clip(*self.reach)).pack(),
             "diagnostics": asdict(self.diagnostics),
         }
-        container.write(path, "solution", content)
 
     @classmethod
     def unpack(cls, content: dict[str, Any], features: list[Features]) -> "Solution":
@@ -163,9 +158,19 @@ class Solution:
         parts: dict[str, Any] = {"function": function, "rates": rates, "state_names": names, "diagnostics": diagnostics}
         return cls(**content | parts)
 
-    def _actions(self, x: Floats, pick: Callable[[Rate, Floats], Floats]) -> Floats:
+    def _heading(self) -> str:
+        return f"Solution over {', '.join(self.state_names)}"
+
+    def _title(self) -> str:
+        return f"Optimal control over {', '.join(self.state_names)}"
+
+    def _sections(self) -> list[Section]:
+        caption = "Over the first two states, with the others mid-range." if len(self.state_names) > 2 else ""
+        return [Section("Value and policy", caption, self.plot())]
+
+    def _actions(self, x: Floats, pick: Callable[[Rate, ActionSet], Floats]) -> Floats:
         x = x.clip(*self.reach)
-        parts = [pick(*self.rates.choice(x[first : first + _BATCH])) for first in range(0, len(x), _BATCH)]
+        parts = [pick(*self.rates.objective(x[rows])) for rows in batches(len(x), _BATCH)]
         return np.concatenate([np.zeros((0, self.action_range.shape[1])), *parts])
 
     @property
@@ -188,5 +193,5 @@ class Solution:
         return states
 
 
-def _best(rate: Rate, limits: Floats) -> Floats:
-    return best_action(rate, limits)[0]
+def _best(rate: Rate, actions: ActionSet) -> Floats:
+    return actions.best(rate)

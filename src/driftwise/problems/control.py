@@ -22,12 +22,7 @@ class KnownControl:
 
     def simulator(self) -> Simulator:
         """The same problem as a black box."""
-        problem = self.problem
-        settings = {
-            name: getattr(problem, name)
-            for name in ("state_range", "action_range", "walls", "terminal", "terminal_value")
-        }
-        return Simulator(problem.advance, problem.reward, **settings)
+        return Simulator(self.problem.advance, self.problem.reward, **self.problem.settings)
 
 
 def lqr(

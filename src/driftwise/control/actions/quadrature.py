@@ -1,61 +1,61 @@
-"""Quadrature over the action box for ∫ exp(q / α) da, concentrated around the best action."""
+"""Quadrature and sampling in the unit box, for a density that is concentrated around a known peak."""
 
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
-from driftwise.control.maximise import Rate, local_quadratic
+from driftwise.control.actions.base import Rate
+from driftwise.control.actions.maximise import local_quadratic
 from driftwise.core.arrays import Floats
 from driftwise.maths.rates import soft_maximum
 
 #: Gauss–Legendre nodes below, within and above the window round the peak, by the number of actions.
 _PANELS = {1: (12, 28, 12), 2: (3, 22, 3)}
+#: Nodes with more actions than that, and proposals for each sample.
 _DRAWS = 256
-#: The window ends where the density has fallen by this many powers of e.
+#: The window ends where the density has fallen by this many powers of e, to 3e-7.
 _FALL = 15.0
+#: This share of the proposals is uniform, so that no importance weight exceeds four times the density.
+_UNIFORM_SHARE = 0.25
+#: The step over which the log-density's curvature is measured.
+_STEP = 2e-3
+#: A normal with this precision is already nearly flat over the box.
+_LEAST_PRECISION = 0.5
 
 
-def action_nodes(rate: Rate, limits: Floats, best: Floats, temperature: float) -> tuple[Floats, Floats]:
-    """Actions (c, n, k) and their weights (c, n)."""
-    low, width = limits[0], limits[1] - limits[0]
-    k = best.shape[1]
-    peak, slope, precision = _shape(rate, limits, best, temperature)
+def quadrature(log_density: Rate, peak: Floats) -> tuple[Floats, Floats]:
+    """Nodes (c, n, k) and their weights (c, n), for n densities with these peaks (n, k)."""
+    k, (slope, precision) = peak.shape[1], _laplace(log_density, peak)
     if k in _PANELS:
-        units, weights = _panels(peak, slope, precision)
-    else:
-        uniforms = (np.arange(0.5, _DRAWS)[:, None] * _golden_steps(k)) % 1
-        units, weights = _truncated_normal(
-            peak, slope, precision, np.broadcast_to(uniforms[:, None], (_DRAWS, *peak.shape))
-        )
-    return low + units * width, weights * width.prod(axis=1)
+        return _panels(peak, slope, precision)
+    # Multiples of the powers of the root of xᵏ⁺¹ = x + 1 fill the box evenly, as the golden ratio's do a line.
+    root = np.roots([1, *[0] * (k - 1), -1, -1]).real.max()
+    uniforms = np.arange(0.5, _DRAWS)[:, None, None] * root ** -np.arange(1.0, k + 1) % 1
+    return _truncated_normal(peak, slope, precision, np.broadcast_to(uniforms, (_DRAWS, *peak.shape)))
 
 
-def draw_actions(rate: Rate, limits: Floats, best: Floats, temperature: float, rng: np.random.Generator) -> Floats:
-    """One action per state from the density ∝ exp(q / α), by resampling many proposals. A quarter are uniform."""
-    peak, slope, precision = _shape(rate, limits, best, temperature)
+def draw(log_density: Rate, peak: Floats, rng: np.random.Generator) -> Floats:
+    """One point (n, k) from each density, by importance resampling."""
+    slope, precision = _laplace(log_density, peak)
     uniforms = rng.random((_DRAWS, *peak.shape))
-    wide = np.arange(_DRAWS)[:, None, None] < _DRAWS // 4
-    units = np.where(wide, uniforms, _truncated_normal(peak, slope, precision, uniforms)[0])
-    normal = _truncated_normal(peak, slope, precision, uniforms, at=units)[1] * _DRAWS
-    actions = limits[0] + units * (limits[1] - limits[0])
-    shares = soft_maximum(rate(actions), 1 / (0.25 + 0.75 / normal), temperature)[1]
-    chosen = (shares.cumsum(axis=0) < rng.random(len(best))).sum(axis=0).clip(0, _DRAWS - 1)
-    return actions[chosen, np.arange(len(best))]
+    wide = np.arange(_DRAWS)[:, None, None] < _UNIFORM_SHARE * _DRAWS
+    points = np.where(wide, uniforms, _truncated_normal(peak, slope, precision, uniforms)[0])
+    normal = _truncated_normal(peak, slope, precision, uniforms, at=points)[1] * _DRAWS
+    shares = soft_maximum(log_density(points), 1 / (_UNIFORM_SHARE + (1 - _UNIFORM_SHARE) / normal), 1.0)[1]
+    chosen = (shares.cumsum(axis=0) < rng.random(len(peak))).sum(axis=0).clip(0, _DRAWS - 1)
+    return points[chosen, np.arange(len(peak))]
 
 
-def _shape(rate: Rate, limits: Floats, best: Floats, temperature: float) -> tuple[Floats, Floats, Floats]:
-    """In the unit box: the peak, the log-density's slope there, and its negated Hessian, made positive definite."""
-    low, width = limits[0], limits[1] - limits[0]
-    peak = (best - low) / width
-    points, _, slope, bend = local_quadratic(
-        lambda u: rate(low + u * width) / temperature, peak, np.full((len(peak), 1), 2e-3)
-    )
-    sizes, directions = np.linalg.eigh(-bend)
-    precision = (directions * np.maximum(sizes, 0.5)[:, None]) @ directions.transpose(0, 2, 1)
+def _laplace(log_density: Rate, peak: Floats) -> tuple[Floats, Floats]:
+    """At the peak: the slope (n, k), which is zero but at a limit, and the negated Hessian, made positive definite."""
+    points, _, slope, hessian = local_quadratic(log_density, peak, np.full((len(peak), 1), _STEP))
+    sizes, directions = np.linalg.eigh(-hessian)
+    precision = (directions * np.maximum(sizes, _LEAST_PRECISION)[:, None]) @ directions.transpose(0, 2, 1)
     at_limit = (peak < 1e-9) | (peak > 1 - 1e-9)
-    return peak, at_limit * (slope + np.einsum("nij,nj->ni", bend, peak - points[0])), precision
+    return at_limit * (slope + np.einsum("nij,nj->ni", hessian, peak - points[0])), precision
 
 
 def _panels(peak: Floats, slope: Floats, precision: Floats) -> tuple[Floats, Floats]:
+    """A tensor Gauss–Legendre rule, with three panels a side."""
     n, k = peak.shape
     bend, steep = 1 / np.einsum("nii->ni", np.linalg.inv(precision)), np.abs(slope)
     reach = 2 * _FALL / (steep + np.sqrt(steep**2 + 2 * _FALL * bend))
@@ -92,11 +92,3 @@ def _truncated_normal(
         logs += mass + scores[..., i] ** 2 / 2 + np.log(spread * np.sqrt(2 * np.pi))
     units = (mean + np.einsum("nij,cnj->cni", root, scores)).clip(0, 1)
     return units, np.exp(logs.clip(-600, 600)) / len(uniforms)
-
-
-def _golden_steps(k: int) -> Floats:
-    """The steps of an evenly spread sequence in k dimensions: powers of the root of xᵏ⁺¹ = x + 1."""
-    root = 2.0
-    for _ in range(30):
-        root = (1 + root) ** (1 / (k + 1))
-    return root ** -np.arange(1.0, k + 1)

@@ -6,23 +6,32 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import brentq
 
+from driftwise.control.probing import Structure
 from driftwise.control.problem import Problem
-from driftwise.control.region import Region
 from driftwise.core.arrays import Flags, Floats, Ints
 
 #: The coarsest grid has this many cells across the range.
 CELLS = 8
+#: A margin gets as many cells as this share of the range has, and this share more for each doubling of its width.
+_MARGIN_CELLS, _CELLS_PER_DOUBLING = 0.3, 0.15
+#: A margin below this share of the range is left out, and a step to the terminal region is at least this share of a
+#: cell. Shorter ones would make the system ill-conditioned.
+_SLIVER = 1e-3
+#: A bracket for the cells' growth rate that holds the thinnest and the widest margin. Bisection never lands on 0.
+_GROWTH_BRACKET = (-2e3, 200.1)
 
 
 def stretched_axes(problem: Problem, margins: Floats, level: int) -> list[Floats]:
     """Nodes for each state, with `margins` (2, d) in widths of the range. Each level halves every cell."""
 
     def beyond(margin: float) -> Floats:
-        if margin < 1e-3:
+        """Distances from the range, in cells that start at the inner size and change geometrically."""
+        if margin < _SLIVER:
             return np.zeros(0)
-        cells = int(np.clip(np.ceil(CELLS * min(margin, 0.3 + 0.15 * np.log2(1 + margin))), 1, CELLS))
+        share = min(margin, _MARGIN_CELLS + _CELLS_PER_DOUBLING * np.log2(1 + margin), 1)
+        cells = int(np.ceil(CELLS * share))
         steps = np.arange(1, cells * 2**level + 1) / (CELLS * 2**level)
-        growth = brentq(lambda c: np.expm1(c * steps[-1]) / c - margin, -2e3, 200.1)
+        growth = brentq(lambda c: np.expm1(c * steps[-1]) / c - margin, *_GROWTH_BRACKET)
         return np.expm1(growth * steps) / growth
 
     core = np.linspace(0, 1, CELLS * 2**level + 1)
@@ -53,12 +62,12 @@ class Mesh:
     distances: Floats
 
     @classmethod
-    def over(cls, problem: Problem, region: Region, axes: Sequence[Floats]) -> "Mesh":
+    def over(cls, problem: Problem, structure: Structure, axes: Sequence[Floats]) -> "Mesh":
         shape = tuple(map(len, axes))
         places = np.indices(shape).reshape(len(axes), -1)
         x = np.column_stack([axis[place] for axis, place in zip(axes, places, strict=True)])
         stopped: Flags = problem.stopped(x)
-        for side, column in np.argwhere(region.ends):
+        for side, column in np.argwhere(structure.absorbing):
             stopped |= places[column] == side * (shape[column] - 1)
         numbers = np.argsort(np.argsort(stopped, kind="stable")).reshape(shape)
         live, payoffs = x[~stopped], [problem.payoffs(x[stopped])]
@@ -68,14 +77,14 @@ class Mesh:
             other, last = own.copy(), len(axis) - 1
             other[column] += 2 * side - 1
             gaps = np.diff(axis)[np.minimum(own[column], other[column]).clip(0, last - 1)]
-            other[column] = other[column] % last if region.periodic[column] else other[column].clip(0, last)
+            other[column] = other[column] % last if structure.periodic[column] else other[column].clip(0, last)
             found = numbers[tuple(other)]
             # Next to the terminal region, the neighbour is the point where it begins.
             near = np.flatnonzero(found >= len(live))
             beyond = live[near] + np.outer((2 * side - 1) * gaps[near], np.eye(len(axes))[column])
             edge = problem.crossing(live[near], beyond)
             found[near] = len(live) + sum(map(len, payoffs)) + np.arange(len(near))
-            gaps[near] = np.maximum(np.abs(edge - live[near])[:, column], 1e-3 * gaps[near])
+            gaps[near] = np.maximum(np.abs(edge - live[near])[:, column], _SLIVER * gaps[near])
             payoffs.append(problem.payoffs(edge))
             neighbours[side, :, column], distances[side, :, column] = found, gaps
         return cls(axes, numbers, live, np.concatenate(payoffs), neighbours, distances)

@@ -1,0 +1,1 @@
+"""Kinds of action set, one file each behind `base.ActionSet`, and the numerics that they use."""
