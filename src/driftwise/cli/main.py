@@ -97,9 +97,7 @@ def backtest(
     if as_json:
         errors = {name: getattr(test, name) for name in ("error", "mean_reward_error", "current_reward_error", "folds")}
         counts = {"rows": len(data), "dropped": data.dropped, "scored": len(test.rows)}
-        print_json(
-            counts | errors | {"warnings": warnings}
-        )
+        print_json(counts | errors | {"warnings": warnings})
     else:
         print_text([f"{len(data):,} rows kept and {data.dropped:,} dropped.", str(test)], messages=warnings)
 
