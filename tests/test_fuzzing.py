@@ -224,11 +224,11 @@ def test_edited_content_is_refused_by_name_or_does_not_matter(tmp_path, kind, ch
             if not forged:
                 assert answers(loaded) == expected
                 return
-            # A forgery can hold any numbers, and may fail when it is used. It must not exhaust the memory or the
-            # stack, nor answer for points that were not asked.
-            try:
-                found = answers(loaded)
-            except Exception as error:
-                assert not isinstance(error, MemoryError | RecursionError | SystemError)
+            # A forgery can hold any numbers, but what loads must work, and answer for the points that were asked.
+            repr(loaded)
+            if kind == "fit" and not callable(change) and key == "logged":  # This is a fit that has no advantage.
+                with pytest.raises(ValueError, match=r"no actions|^x$"):
+                    answers(loaded)
             else:
-                assert all(len(found[name]) <= len(expected[name]) for name in expected)
+                found = answers(loaded)
+                assert {name: len(found[name]) for name in found} == {name: len(expected[name]) for name in expected}

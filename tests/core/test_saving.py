@@ -1,5 +1,6 @@
 import json
 import shutil
+import warnings
 import zipfile
 from pathlib import Path
 
@@ -36,6 +37,18 @@ def test_a_loaded_fit_answers_as_the_original(width, basis, tmp_path):
     if basis is OWN:
         with pytest.raises(ValueError, match="Supply the same basis"):
             dw.load(tmp_path / "fit.dw")
+
+
+@pytest.mark.filterwarnings("error::driftwise.DriftwiseWarning")
+def test_a_fit_whose_middle_is_a_hole_in_the_data_loads_quietly(tmp_path):
+    rng = np.random.default_rng(0)
+    x = np.exp(2j * np.pi * rng.random((4000, 1))).view(float)  # A ring.
+    a = rng.choice([-1.0, 1.0], 4000)
+    with warnings.catch_warnings(action="ignore"):
+        fit = dw.evaluate(dw.Trajectories(np.arange(4000) / 10, x, x[:, 0] + a, actions=a), discount_rate=1)
+        fit.save(tmp_path / "fit.dw")
+    assert fit.support.far(fit.support.central((0.5,))).all()
+    np.testing.assert_array_equal(dw.load(tmp_path / "fit.dw").advantage(x[:5], 1), fit.advantage(x[:5], 1))
 
 
 def rewritten(path, change):

@@ -121,11 +121,7 @@ class Agent(Result):
         """A Matplotlib figure of the evaluations during training, with the returned agent marked."""
         from driftwise.report.figures import curves_figure
 
-        labels = {"total": "episode total", "discounted": "discounted total"}
-        if self.entropy_weight:
-            labels["temperature"] = "temperature α"
-        curves = {label: np.array([row[name] for row in self.history]) for name, label in labels.items()}
-        steps = np.array([row["steps"] for row in self.history])
+        steps, curves = self._curves()
         return curves_figure(steps, "environment steps", curves, steps == self.diagnostics.kept_steps, "returned")
 
     def pack(self) -> dict[str, Any]:
@@ -133,11 +129,15 @@ class Agent(Result):
 
     @classmethod
     def unpack(cls, content: dict[str, Any]) -> Self:
+        """The agent that `pack` described."""
         parts: dict[str, Any] = {
             "scales": Scales.unpack(content["scales"]),
             "diagnostics": Diagnostics(**content["diagnostics"]),
         }
         agent = cls(**(content | parts))
+        # Using every part once finds any of the wrong type or shape.
+        repr(agent)
+        agent._curves()
         x, a = agent.scales.offset[None], agent.action_range[:1]
         shapes = [np.shape(result) for result in (agent.act(x), agent.advantage(x, a))]
         if shapes != [a.shape, (1,)]:
@@ -158,6 +158,14 @@ class Agent(Result):
             Section("Evaluations", caption, self.plot()),
             Section("Settings", "", table=[("Setting", "Value"), *rows]),
         ]
+
+    def _curves(self) -> tuple[Floats, dict[str, Floats]]:
+        """The steps at each evaluation, and by its label each curve of the plot."""
+        labels = {"total": "episode total", "discounted": "discounted total"}
+        if self.entropy_weight:
+            labels["temperature"] = "temperature α"
+        steps, *curves = (np.array([float(row[name]) for row in self.history]) for name in ("steps", *labels))
+        return steps, dict(zip(labels.values(), curves, strict=True))
 
     def _checked(self, x: Any) -> Floats:
         return points(x, len(self.scales.offset))
