@@ -31,7 +31,8 @@ def _typical(support: "Support") -> Floats:
 
 
 def _ask_solution(solution: "driftwise.Solution") -> None:
-    x = np.linspace(*solution.state_range, 3)
+    low, high = solution.state_range
+    x = np.linspace(low, high, 3)
     solution.value(x)
     solution.gradient(x)
     solution.advantage(x, solution.act(x))

@@ -66,6 +66,7 @@ def test_a_users_own_files_are_not_overwritten(tmp_path):
     (tmp_path / "log.csv").write_text("mine")
     with pytest.raises(ValueError, match="no checkpoint"):
         train(tmp_path)
+    assert (tmp_path / "log.csv").read_text() == "mine"
 
 
 def test_ctrl_c_saves_the_run(tmp_path):
@@ -107,7 +108,9 @@ def test_a_killed_run_resumes_from_its_checkpoint(tmp_path):
 def test_compiling_after_a_resume_does_not_shorten_the_evaluations(tmp_path):
     arguments = ["train", SOURCE, "--discount-rate", "1", "--directory", tmp_path, "--json"]
     first = json.loads(command(*arguments, "--steps", 2000).stdout)
-    later = json.loads(command(*arguments, "--seconds", first["seconds"] + 3).stdout)
+    later = first
+    while later["steps"] == first["steps"]:  # On a busy machine, starting up can take the whole budget.
+        later = json.loads(command(*arguments, "--seconds", later["seconds"] + 3).stdout)
     assert later["history"][-1]["episode_steps"] == first["history"][-1]["episode_steps"]
 
 
@@ -133,7 +136,7 @@ def test_a_saved_agent_acts_the_same_with_numpy_alone(tmp_path, algorithm):
     )
     agent.save(tmp_path / "agent.dw")
     code = "import driftwise as dw; a = dw.load('agent.dw'); print([*a.act(47)[0], *a.value(47), *a.advantage(47, 9)])"
-    printed = without("jax optax gymnasium numba scipy polars matplotlib rich", code, tmp_path).stdout
+    printed = without("jax optax gymnasium numba scipy polars matplotlib jinja2 rich", code, tmp_path).stdout
     assert printed.strip() == str([*agent.act(47)[0], *agent.value(47), *agent.advantage(47, 9)])
     with pytest.raises(ValueError, match="observations and actions"):
         agent.score("Pendulum-v1")

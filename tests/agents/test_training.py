@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from environments import Regulator, Spoiled, Timer
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 import driftwise as dw
 from driftwise.agents.actor_critic import drawn_action
 from driftwise.agents.collector import Collector
+from driftwise.agents.evaluator import Evaluator
 from driftwise.agents.replay import Replay
 from driftwise.agents.targets import Batch, Leg, plain, richardson
 from driftwise.envs.checked import Checked
@@ -151,6 +154,33 @@ def test_an_agent_that_gets_worse_is_not_the_one_returned():
     assert agent.score(Regulator).total.mean() > 2 * max(totals)
 
 
+@pytest.mark.parametrize(
+    ("total", "discounted", "kept"), [(98, 50, True), (90, 50, False), (90, 51, False), (90, 55, True)]
+)
+def test_a_fall_in_the_total_is_excused_if_it_is_small_or_the_discounted_total_rose(total, discounted, kept):
+    agent, evaluator = dw.train(Timer, discount_rate=1, steps=1), Evaluator([], 0)
+    for scores in ({"total": 100, "discounted": 50}, {"total": total, "discounted": discounted}):
+        evaluator._scores = lambda *_, scores=scores: scores | {"episode_steps": 1}
+        evaluator.evaluate(replace(agent), 1)
+    assert evaluator.history[-1]["kept"] == kept
+
+
+def test_the_reference_step_doubles_on_a_fine_clock_up_to_a_fiftieth_of_the_horizon():
+    def reference_step(step):
+        agent = dw.train(lambda: Regulator(noise=0, steps=(step, step)), discount_rate=1, steps=2000)
+        return agent.diagnostics.reference_step
+
+    assert [reference_step(step) for step in (1e-5, 1e-3, 0.1)] == pytest.approx([64e-5, 16e-3, 0.1])
+
+
+def test_a_horizon_far_shorter_than_a_step_earns_a_warning():
+    def warned(discount_rate):
+        agent = dw.train(lambda: Timer(steps=(0.1,)), discount_rate=discount_rate, steps=50)
+        return "hardly looks ahead" in repr(agent)
+
+    assert warned(40) and not warned(20)
+
+
 def test_a_fixed_clock_other_spaces_and_a_problem_all_train():
     class Named(Wrapper):
         dt = 0.25
@@ -218,6 +248,8 @@ def test_a_faulty_environment_gets_an_error_that_says_what_to_do(env, message):
         (lambda: dw.CTSAC(batch=0), "batch must be"),
         (lambda: dw.CTSAC(hidden=64), "hidden must list"),
         (lambda: dw.CTTD3(target_rate=2), "target_rate must be at most"),
+        (lambda: dw.CTTD3(smoothing=-1), "smoothing must be"),
+        (lambda: dw.CTSAC(temperature=0), "temperature must be"),
         (lambda: dw.CTTD3(target="fancy"), "target must be"),
     ],
 )

@@ -96,8 +96,10 @@ def test_oil(run):
 
 
 def test_help_imports_no_numerics():
-    code = "import sys, driftwise.cli.main; print([m for m in ('numpy', 'numba', 'polars') if m in sys.modules])"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"
+    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "driftwise", "--help"], capture_output=True)
+    imported = {line.split()[-1] for line in done.stderr.decode().splitlines()}
+    assert b"evaluate" in done.stdout and "typer" in imported
+    assert not imported & {"numpy", "numba", "polars"}
 
 
 def test_solve(run, tmp_path):

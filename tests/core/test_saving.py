@@ -105,4 +105,8 @@ def test_files_of_every_version_give_the_answers_they_gave(folder, kind, tmp_pat
 def test_checkpoints_of_every_version_resume(folder, tmp_path):
     shutil.copy(folder / "checkpoint.dw", tmp_path)
     agent = dw.train(Regulator, discount_rate=1, algorithm=dw.CTSAC(**SMALL_AGENT), steps=3100, directory=tmp_path)
-    assert agent.history[:-1] == dw.load(folder / "agent.dw").history
+    saved = dw.load(folder / "agent.dw")
+    assert agent.history[:-1] == saved.history
+    before, after = (container.read(home / "checkpoint.dw")[1]["run"]["networks"] for home in (folder, tmp_path))
+    np.testing.assert_allclose(after[0], before[0], atol=0.05)  # A few updates have moved the actor's first weights.
+    assert agent.diagnostics.updates > saved.diagnostics.updates

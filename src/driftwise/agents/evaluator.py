@@ -10,7 +10,7 @@ from driftwise.envs.checked import Checked
 from driftwise.envs.episodes import TRAINING_SEEDS, Score, play
 
 #: A relative change in a score that is smaller than this counts as none. The later agent then wins, as it has
-#: learned from more, and a few episodes cannot tell the two apart.
+#: learned from more.
 _TOLERANCE = 0.03
 #: Early on, the run grows by this share between evaluations, so that a short run still has a curve.
 _EARLY_GROWTH = 1 / 2

@@ -21,7 +21,7 @@ _TEST_SHARE = 1 / 20
 #: Checkpoints are this many seconds apart, which is the work that a crash can lose, unless writing them would take
 #: more than this share of the time.
 _CHECKPOINT_SECONDS, _CHECKPOINT_SHARE = 10, 1 / 50
-#: The time kept back for the last evaluation and checkpoint, over what the latest took. Both grow as the run goes on.
+#: The time kept back for the last evaluation and checkpoint, over what the latest took. Replay and episodes may grow.
 _RESERVE = 1.5
 
 

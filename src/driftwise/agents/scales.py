@@ -14,10 +14,10 @@ from driftwise.core.arrays import Floats, Ints
 _CLIP = 10.0
 #: A state or a cost this many deviations out is running away. A normal one gets there once in 370 draws.
 _RUNAWAY = 3.0
-#: The least unit of value, as a share of a reference step's mean reward. It is a thousand times float32's rounding,
+#: The least unit of value, as a share of a reference step's mean reward. It is 800 times float32's rounding,
 #: which would otherwise pass for reward where the rate is constant.
 _LEAST_UNIT = 1e-4
-#: A state is constant if its variance is below this share of its squared mean: its deviation is ten float32 roundings.
+#: A state is constant if its variance is below this share of its squared mean: a deviation of 8 float32 roundings.
 _CONSTANT = 1e-12
 
 

@@ -32,6 +32,8 @@ At = Annotated[list[str] | None, Option(help="A state, as X1,X2,... Repeat for m
 Report = Annotated[Path | None, Option(help="Write an HTML report.")]
 Save = Annotated[Path | None, Option(help="Save the result, for driftwise.load.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+#: A log up to this many times the size that is worth streaming is still read whole if it cannot be streamed.
+_MAY_FIT = 10
 
 
 def _reading(help: str) -> Any:
@@ -78,7 +80,7 @@ class Log:
         settings, size = asdict(self), bulk(self.file) if stream is None else math.inf if stream else 0
         if size > 1:
             data = driftwise.scan(settings.pop("file"), **settings)
-            if size > 10:
+            if size > _MAY_FIT:
                 return data
             with suppress(NotStreamableError), progress_line("Reading") as show:
                 len(data.running_on(None, show))

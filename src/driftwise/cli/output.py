@@ -32,7 +32,7 @@ def collecting_warnings() -> Iterator[list[str]]:
         yield messages
 
 
-def write_outputs(result: "driftwise.Solution | Result", report: Path | None, save: Path | None) -> None:
+def write_outputs(result: "Result", report: Path | None, save: Path | None) -> None:
     if save:
         result.save(save)
     if report:

@@ -18,6 +18,10 @@ _MAX_POINTS = 4000
 _SLICES_PER_ROW = 4
 #: The share of a panel's height that its histogram takes.
 _HISTOGRAM_HEIGHT = 0.3
+#: Bands flare where data is thin. Past this many median widths they run off the chart, so the curve keeps its shape.
+_WIDEST_BAND = 2
+#: A panel reaches at least this share of its values each way, so that rounding errors do not show.
+_LEAST_SPAN = 0.05
 
 
 class Picture(Figure):
@@ -63,15 +67,15 @@ def slices_figure(slices: Sequence[Slice]) -> Picture:
 
 
 def _draw_band(axes: Axes, cut: Slice, label: str, band: Band) -> None:
+    """A curve in its band, over the histogram, and dotted where it is far from the data."""
     heights = _HISTOGRAM_HEIGHT * cut.counts / (cut.counts.max() or 1)
     axes.stairs(heights, cut.edges, fill=True, color=_GREY, transform=axes.get_xaxis_transform())
     axes.fill_between(cut.x, band.low, band.high, color=_BLUE, alpha=0.2, linewidth=0)
     axes.plot(cut.x, band.middle, color=_BLUE, linestyle=":")
     axes.plot(cut.x, np.where(cut.far, np.nan, band.middle), color=_BLUE)
-    # Bands flare where data is thin. They may run off the chart there, so that the curve keeps its shape.
     near = slice(None) if cut.far.all() else ~cut.far
     middle, reach = band.middle[near], (band.high - band.middle)[near]
-    reach = np.minimum(reach, 2 * np.median(reach))
+    reach = np.minimum(reach, _WIDEST_BAND * np.median(reach))
     low, high = (middle - reach).min(), (middle + reach).max()
     margin = 0.05 * (high - low) + 1e-6 * max(abs(low), abs(high)) or 1.0
     axes.set_ylim(low - margin, high + margin)
@@ -107,8 +111,8 @@ def panels_figure(nodes: Floats, names: Sequence[str], panels: Mapping[str, Floa
     figure = Picture(figsize=(10 if columns < 3 else 13, 3.8 * rows), layout="constrained")
     for place, (label, values) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(rows, columns, place)
-        # A function that is constant but for rounding should look it.
-        middle, reach = (values.max() + values.min()) / 2, max(np.ptp(values) / 2, 0.05 * np.abs(values).max(), 1e-12)
+        middle = (values.max() + values.min()) / 2
+        reach = max(np.ptp(values) / 2, _LEAST_SPAN * np.abs(values).max(), 1e-12)
         if len(nodes) == 1:
             axes.plot(nodes[0], values, color=_BLUE)
             axes.set_ylim(middle - 1.1 * reach, middle + 1.1 * reach)

@@ -1,12 +1,9 @@
 """Self-contained HTML pages: no scripts, no outside files, and all text escaped."""
 
 import base64
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
-
-from driftwise.core.container import replacing
 
 if TYPE_CHECKING:
     from driftwise.report.figures import Picture
@@ -26,12 +23,8 @@ class Section:
         return "" if self.figure is None else base64.b64encode(self.figure._repr_png_()).decode()
 
 
-def write_page(
-    path: str | os.PathLike[str], title: str, facts: Sequence[str], warnings: Sequence[str], sections: Sequence[Section]
-) -> None:
+def page_text(title: str, facts: Sequence[str], warnings: Sequence[str], sections: Sequence[Section]) -> str:
     import jinja2  # A result that is only loaded and used needs NumPy alone.
 
     environment = jinja2.Environment(loader=jinja2.PackageLoader("driftwise", "report"), autoescape=True)
-    page = environment.get_template("page.html").render(title=title, facts=facts, warnings=warnings, sections=sections)
-    with replacing(path) as file:
-        file.write(page.encode())
+    return environment.get_template("page.html").render(title=title, facts=facts, warnings=warnings, sections=sections)

@@ -1,14 +1,8 @@
 """What a fit, a solution and an agent share: a summary, a plot, a report and a saved file.
 
-Importing this module needs NumPy alone. To make a frozen dataclass a result:
-
-1. Derive its diagnostics from `Summary`, and write `facts`.
-2. Derive it from `Result`, with `repr=False`. Set `kind`, and write `pack`, `plot`, `_heading` and `_sections`.
-3. Import whatever draws inside `plot` and `_sections`, since Matplotlib is slow to load. Hand it arrays or the
-   result's parts, never the result, so that the two files do not import each other.
-
-A `report` with options of its own overrides this one, and calls `_write_page`. `agents/agent.py` is an example of the
-rest.
+This module needs NumPy alone. A result is a frozen dataclass with `repr=False` that derives from `Result`, and its
+diagnostics derive from `Summary`. It imports whatever draws inside `plot` and `_sections`, since Matplotlib is slow to
+load, and hands it arrays or its own parts, never itself. A `report` with options of its own calls `_write_page`.
 """
 
 import os
@@ -17,7 +11,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from driftwise.core import container
-from driftwise.report.page import Section, write_page
+from driftwise.report.page import Section, page_text
 
 if TYPE_CHECKING:
     from driftwise.report.figures import Picture
@@ -75,4 +69,6 @@ class Result(ABC):
         container.write(path, self.kind, self.pack())
 
     def _write_page(self, path: str | os.PathLike[str], sections: Sequence[Section]) -> None:
-        write_page(path, self._title(), self.diagnostics.facts(), self.diagnostics.warnings, sections)
+        text = page_text(self._title(), self.diagnostics.facts(), self.diagnostics.warnings, sections)
+        with container.replacing(path) as file:
+            file.write(text.encode())
