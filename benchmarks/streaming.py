@@ -14,7 +14,7 @@ from scipy.signal import lfilter
 from timing import fastest, header, row, timed
 
 import driftwise as dw
-from driftwise.tables.streaming.runners import Runner
+from driftwise.tables.streaming.runner import Runner
 
 COLUMNS = {"time": "t", "state": "x", "reward": "r"}
 FILE_ROWS = 2_500_000
@@ -40,16 +40,16 @@ def measured(source):
 
 
 def traffic(source):
-    """For each stage and task: its pieces, and the bytes that it takes and returns."""
+    """For each stage and task: its partitions, and the bytes that it takes and returns."""
     original, stages = Runner.run, {}
 
-    def run(self, stage, task, shares, count, *more):
+    def run(self, stage, task, *more):
         def counted(share):
             result = task(share)
             stages.setdefault(stage, []).append((len(share), len(pickle.dumps(share)), len(pickle.dumps(result))))
             return result
 
-        return original(self, stage, counted, shares, count, *more)
+        return original(self, stage, counted, *more)
 
     Runner.run = run
     streamed(source)
@@ -70,10 +70,10 @@ def memory(folder):
 def speed(folder):
     source = str(folder / "[01]?.parquet")
     stages, data = traffic(source), dw.read(source, **COLUMNS)
-    header("Stage", "Pieces", "Tasks", "kB sent per piece", "kB returned per task")
+    header("Stage", "Partitions", "Tasks", "kB sent per partition", "kB returned per task")
     for stage, tasks in stages.items():
-        pieces, sent, returned = tasks.sum(axis=0)
-        row(stage, pieces, len(tasks), sent / pieces / 1e3, returned / len(tasks) / 1e3)
+        partitions, sent, returned = tasks.sum(axis=0)
+        row(stage, partitions, len(tasks), sent / partitions / 1e3, returned / len(tasks) / 1e3)
     passes = sum(tasks[:, 0].sum() == stages["ordering the files"][:, 0].sum() for tasks in stages.values())
     fit = fastest(lambda: dw.evaluate(data, discount_rate=1), 3)[1]
     read = fastest(lambda: len(pl.read_parquet(source)), 3)[1]

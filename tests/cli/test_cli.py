@@ -124,7 +124,7 @@ def test_large_files_are_streamed_unasked_with_the_same_answer(run, monkeypatch)
 
 def test_large_files_that_cannot_be_streamed_are_read_whole_if_they_may_fit(run, monkeypatch):
     pl.read_csv("log.csv").sample(fraction=1, shuffle=True, seed=0).write_csv("log.csv")
-    monkeypatch.setattr("driftwise.tables.streaming.pieces.PIECE_BYTES", 500_000)
+    monkeypatch.setattr("driftwise.tables.streaming.partitions.PARTITION_BYTES", 500_000)
     monkeypatch.setattr("driftwise.tables.streaming.scan._LARGE_BYTES", 1_000_000)
     assert json.loads(run(f"evaluate {LOG} --reward x --json"))["rows"] == 39_999
     assert "log.csv has rows out of order" in run(f"evaluate {LOG} --reward x --stream")

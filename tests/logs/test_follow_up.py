@@ -89,6 +89,13 @@ def test_ends_may_be_dates(end):
     assert_array_equal(data.follow_up, [NAN, NAN, 48, NAN, 72])
 
 
+@pytest.mark.parametrize("opener", [dw.read, dw.scan])
+def test_an_inferred_end_does_not_make_a_survival_table(tmp_path, opener):
+    (tmp_path / "log.csv").write_text("id,t,paid,dead\n1,0,5,1\n1,1,5,1\n2,2,5,0\n2,9,5,0\n")
+    with pytest.raises(ValueError, match="every row of its episodes"):
+        len(opener(tmp_path / "log.csv", time="t", state="t", lump="paid", episode="id", terminal="dead"))
+
+
 def test_a_flag_may_stay_on_after_the_end():
     assert log(terminal=[0, 1, 1, 0, 0]).terminal.sum() == 2
 

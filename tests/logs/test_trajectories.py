@@ -31,7 +31,7 @@ def test_a_missing_value_drops_its_row_and_breaks_only_amounts_and_actions(colum
 
 
 def test_recordings_without_labels_are_not_woven_together():
-    with pytest.raises(ValueError, match=r"starts again at data row 51.*episode column"):
+    with pytest.raises(ValueError, match=r"starts again at row 50.*episode column"):
         dw.Trajectories(np.tile(np.arange(50), 3), np.arange(150), np.ones(150))
 
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import driftwise as dw
 from driftwise.logs.passes import sweep
-from driftwise.tables.streaming.pieces import NotStreamableError
+from driftwise.tables.streaming.partitions import NotStreamableError
 
 NAN = np.nan
 FORMS = ["plain", "terminal", "ends", "terminal and ends", "outcome", "event", "lumps alone"]

@@ -19,7 +19,7 @@ from truths import controlled
 import driftwise as dw
 from driftwise.evaluation.estimators import plain
 from driftwise.evaluation.tuning import order
-from driftwise.tables.streaming import direct, pieces
+from driftwise.tables.streaming import direct, partitions
 
 COLUMNS = {"time": "t", "state": "x", "reward": "x^2"}
 
@@ -57,9 +57,9 @@ def assert_same(source, whole=None, client=None, fixed=None, **columns):
 
 
 @pytest.fixture
-def small_pieces(monkeypatch):
-    monkeypatch.setattr(pieces, "PIECE_ROWS", 4096)
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 150_000)
+def small_partitions(monkeypatch):
+    monkeypatch.setattr(partitions, "PARTITION_ROWS", 4096)
+    monkeypatch.setattr(partitions, "PARTITION_BYTES", 150_000)
 
 
 @settings(max_examples=40, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
@@ -89,7 +89,7 @@ def test_any_split_gives_the_same_answer(
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 @pytest.mark.parametrize("newest_first", [False, True])
-def test_one_large_file_is_read_in_pieces(tmp_path, small_pieces, suffix, newest_first):
+def test_one_large_file_is_read_in_partitions(tmp_path, small_partitions, suffix, newest_first):
     frame = table(episodes=2, interleaved=True).with_columns(note=pl.lit('two\n"lines", here'))
     source = write(frame.reverse() if newest_first else frame, tmp_path, suffix=suffix)
     assert len(dw.scan(source, episode="e", **COLUMNS)._index.keys) >= 3
@@ -200,14 +200,14 @@ def test_a_faulty_file_is_named(tmp_path, suffix, spoil, message):
     assert f"001.{suffix}" in str(error.value)
 
 
-def test_a_bad_cell_deep_in_a_file_is_placed(tmp_path, small_pieces):
+def test_a_bad_cell_deep_in_a_file_is_placed(tmp_path, small_partitions):
     frame = table().with_columns(pl.col("x").cast(pl.String))
     frame[9000, "x"] = "broken"
     with pytest.raises(ValueError, match=r"line 9002 of 000.csv has 'broken'"):
         len(dw.scan(write(frame, tmp_path, suffix="csv"), **COLUMNS))
 
 
-def test_shuffled_rows_and_changed_files_are_refused(tmp_path, small_pieces):
+def test_shuffled_rows_and_changed_files_are_refused(tmp_path, small_partitions):
     with pytest.raises(ValueError, match=r"000.parquet has rows out of order"):
         len(dw.scan(write(table().sample(fraction=1, shuffle=True, seed=0), tmp_path), **COLUMNS))
     scanned = dw.scan(write(table(), tmp_path), **COLUMNS)
@@ -231,7 +231,7 @@ def client():
 
 def test_workers_read_the_files_and_give_the_same_answer(tmp_path, client, monkeypatch):
     source = write(table(episodes=3, interleaved=True), tmp_path, range(3000, 12_000, 3000), "csv")
-    monkeypatch.setattr(pieces.Piece, "table", None)  # This process can no longer read a piece.
+    monkeypatch.setattr(partitions.Partition, "table", None)  # This process can no longer read a partition.
     assert_same(source, client=client, episode="e", state="x + ewma(x, 1) / 5")
 
 

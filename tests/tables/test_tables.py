@@ -14,8 +14,8 @@ import xlsxwriter
 
 import driftwise as dw
 from driftwise.logs.passes import Plan
-from driftwise.tables.dates import utc_offsets
-from driftwise.tables.streaming import pieces
+from driftwise.tables.streaming import partitions
+from driftwise.tables.times.dates import utc_offsets
 
 COLUMNS = {"time": "t", "state": "x", "reward": "x"}
 NUMBERED = {"time": "column_1", "state": "column_2", "reward": "column_2", "header": False}
@@ -42,11 +42,11 @@ def whole(source, **settings):
     return [data.times.tolist(), data.rewards.tolist()]
 
 
-@pytest.fixture(params=["read", "scan", "scan in small pieces"])
+@pytest.fixture(params=["read", "scan", "scan in small partitions"])
 def rows(request, monkeypatch):
     if "small" in request.param:
-        monkeypatch.setattr(pieces, "PIECE_BYTES", 8)
-        monkeypatch.setattr(pieces, "_FOOTER_BYTES", 16)
+        monkeypatch.setattr(partitions, "PARTITION_BYTES", 8)
+        monkeypatch.setattr(partitions, "_FOOTER_BYTES", 16)
     return lambda source, **settings: (whole if request.param == "read" else scanned)(source, **COLUMNS | settings)
 
 

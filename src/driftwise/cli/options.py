@@ -74,7 +74,7 @@ class Log:
     def open(self, stream: bool | None) -> "Rows":
         """Read the log, or scan it. By default, large files are scanned, unless they cannot be and may yet fit."""
         from driftwise.report.progress import progress_line
-        from driftwise.tables.streaming.pieces import NotStreamableError
+        from driftwise.tables.streaming.partitions import NotStreamableError
         from driftwise.tables.streaming.scan import bulk
 
         settings, size = asdict(self), bulk(self.file) if stream is None else math.inf if stream else 0
@@ -89,7 +89,7 @@ class Log:
 
     def protect(self, *outputs: Path | None) -> None:
         """Refuse to write over a file of the log, under any of its names, or to write two results to one file."""
-        from driftwise.tables.sources import find_files
+        from driftwise.tables.sources.folders import find_files
 
         paths = [path.expanduser() for path in outputs if path is not None]
         taken = {_identity(path): path for path in find_files(self.file)} if paths else {}

@@ -43,7 +43,7 @@ class Market:
         limits: Any = (-1, 1),
         **reading: Any,
     ) -> None:
-        from driftwise.tables.history import History
+        from driftwise.tables.formulas.history import History
         from driftwise.tables.reading import read
         from driftwise.tables.request import listed
 

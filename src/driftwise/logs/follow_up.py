@@ -1,13 +1,17 @@
 """How episodes end: what the terminal flag means, and when observation stopped."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
 
 from driftwise.core.arrays import Array, Flags, Floats, Ints
+from driftwise.logs.ordering import SortedRows, episode_numbers
 from driftwise.logs.records import Columns
+
+#: A sum such as start + duration is rounded a few times, each by at most half of the floats' relative spacing.
+_ROUNDINGS = 4
 
 
 class Flag(Enum):
@@ -36,26 +40,82 @@ class Endings(NamedTuple):
     fatal: Flags
 
 
-def tally(times: Array, starts: Ints, placed: Flags | None, terminal: Flags, ends: Floats | None) -> np.ndarray:
-    """What `meaning_of_flag` needs to know of each episode. Rows that are not `placed` may belong to any."""
+class FollowUp(NamedTuple):
+    meaning: Flag
+    #: None if the log has no end.
+    endings: Endings | None
+    #: A `TALLY` for each episode, if the log has a terminal flag.
+    tallies: np.ndarray | None
+
+
+def follow_up_of(
+    rows: SortedRows,
+    ends: Floats | None,
+    inferred: float | None,
+    meaning: Flag | None = None,
+    unfinished: Sequence[int] = (),
+) -> tuple[SortedRows, FollowUp]:
+    """How the episodes end; and the rows again, since a terminal one may have to move behind those that it ties with.
+
+    Args:
+        ends: (n,) the end that each sorted row gives. Without any, the `inferred` one holds for all.
+        meaning: that of the flag in the whole log, if these rows are only some of it.
+        unfinished: the episodes that have later rows elsewhere.
+    """
+    tallies = None if rows.terminal is None else _tallies(rows, rows.terminal, ends)
+    meaning = meaning or (Flag.TERMINAL if tallies is None else meaning_of_flag(tallies))
+    lasts = final_rows(rows, unfinished)
+    if meaning is Flag.TERMINAL and (moved := terminal_last(rows, lasts)) is not None:
+        terminal, indexed = (None if flags is None else flags[moved] for flags in (rows.terminal, rows.indexed))
+        rows = rows._replace(order=rows.sources(moved), terminal=terminal, indexed=indexed)
+        ends = None if ends is None else ends[moved]
+    ends = ends if inferred is None else np.broadcast_to(inferred, rows.times.shape)
+    return rows, FollowUp(meaning, None if ends is None else _endings(rows, lasts, ends, meaning), tallies)
+
+
+def final_rows(rows: SortedRows, unfinished: Sequence[int]) -> Ints:
+    """The last row of each episode, but for those that have later rows elsewhere."""
+    episodes, _, lasts = rows.outer()
+    return lasts[~np.isin(episodes, unfinished)] if unfinished else lasts
+
+
+def terminal_last(rows: SortedRows, lasts: Ints) -> Ints | None:
+    """A new order for the rows, if a terminal row comes before a live one at the instant of one of the `lasts`.
+
+    Nothing follows that could be a new life, so the live row came first.
+    """
+    times, terminal = rows.times, rows.terminal
+    if terminal is None or not (terminal[:-1] & ~terminal[1:] & (times[:-1] == times[1:])).any():
+        return None
+    episode, order = episode_numbers(rows.starts, len(times)), np.arange(len(times))
+    final = np.full(len(rows.starts), -1)
+    final[episode[lasts]] = lasts
+    tied = np.flatnonzero((order <= final[episode]) & (times == times[final[episode]]))
+    order[tied] = tied[np.lexsort((terminal[tied], episode[tied]))]
+    return order if (order[tied] != tied).any() else None
+
+
+def _tallies(rows: SortedRows, terminal: Flags, ends: Floats | None) -> np.ndarray:
+    """A `TALLY` for each episode. Rows that are not indexed may belong to any, and are not counted."""
+    times, starts, indexed = rows.times, rows.starts, rows.indexed
     bounds, found = np.append(starts, len(times)), np.zeros(len(starts), TALLY)
 
-    def count(rows: Ints) -> Ints:
-        return np.diff(rows.searchsorted(bounds))
+    def count(some: Ints) -> Ints:
+        return np.diff(some.searchsorted(bounds))
 
-    flagged = np.flatnonzero(terminal if placed is None else terminal & placed)
-    found["rows"] = np.diff(bounds) - (0 if placed is None else count(np.flatnonzero(~placed)))
+    flagged = np.flatnonzero(terminal if indexed is None else terminal & indexed)
+    found["rows"] = np.diff(bounds) - (0 if indexed is None else count(np.flatnonzero(~indexed)))
     found["flagged"] = count(flagged)
     if ends is not None and len(times):
         found["dated"] = count(flagged[~np.isnan(ends[flagged])])
         found["ahead"] = count(flagged[_later(ends[flagged], times[flagged])])
-        ends = ends if placed is None or placed.all() else np.where(placed, ends, np.nan)
+        ends = ends if indexed is None else np.where(indexed, ends, np.nan)
         found["least"], found["most"] = np.fmin.reduceat(ends, starts), np.fmax.reduceat(ends, starts)
     return found
 
 
 def meaning_of_flag(tallies: np.ndarray, firsts: Ints | None = None) -> Flag:
-    """`firsts` has the first tally of each episode, if some episodes have several."""
+    """What the flag says in a whole log. `firsts` has the first tally of each episode, if some have several."""
     firsts = np.arange(len(tallies)) if firsts is None else firsts
     rows, flagged = (np.add.reduceat(tallies[name], firsts) for name in ("rows", "flagged"))
     if not flagged.any():
@@ -84,43 +144,25 @@ def inferred_end(firsts: Array, lasts: Array) -> float | None:
     return float(lasts.max()) if len(firsts) and firsts.min() < firsts.max() else None
 
 
-def outer_rows(starts: Ints, count: int, placed: Flags | None) -> tuple[Ints, Ints, Ints]:
-    """The episodes that have a `placed` row, and the first and last such row of each."""
-    bounds = np.append(starts, count)
-    rows = None if placed is None or placed.all() else np.flatnonzero(placed)
-    bounds = bounds if rows is None else rows.searchsorted(bounds)
-    episodes = np.flatnonzero(np.diff(bounds))
-    firsts, lasts = bounds[episodes], bounds[episodes + 1] - 1
-    return (episodes, firsts, lasts) if rows is None else (episodes, rows[firsts], rows[lasts])
-
-
-def endings_at(
-    starts: Ints,
-    lasts: Ints,
-    times: Array,
-    ends: Floats,
-    terminal: Flags | None,
-    meaning: Flag,
-    place: Callable[[int], str],
-) -> Endings:
-    """The endings of some sorted rows, whose episodes begin at `starts`. `lasts` are the rows that end one."""
-    rows, fatal = lasts, np.zeros(len(lasts), bool)
-    if terminal is not None and meaning is not Flag.TERMINAL:
-        rows = np.union1d(lasts, np.flatnonzero(terminal)) if meaning is Flag.EVENT else lasts
-        fatal = terminal[rows]
-    found = np.where(np.isnan(times[rows]), np.nan, ends[rows])
-    for row in rows[_later(times[rows], found)][:1].tolist():
+def _endings(rows: SortedRows, lasts: Ints, ends: Floats, meaning: Flag) -> Endings:
+    """An ending at each of the `lasts`, and at each event."""
+    times, ending, fatal = rows.times, lasts, np.zeros(len(lasts), bool)
+    if rows.terminal is not None and meaning is not Flag.TERMINAL:
+        ending = np.union1d(lasts, np.flatnonzero(rows.terminal)) if meaning is Flag.EVENT else lasts
+        fatal = rows.terminal[ending]
+    found = np.where(np.isnan(times[ending]), np.nan, ends[ending])
+    for row in ending[_later(times[ending], found)][:1].tolist():
         raise ValueError(
-            f"end is {float(times[row]) - float(ends[row]):.6g} before the time of {place(row)}. It is when "
+            f"end is {float(times[row]) - float(ends[row]):.6g} before the time of {rows.place(row)}. It is when "
             "observation stopped, on the clock of the times, and not a duration. Correct it, or remove the later rows"
         )
-    inner = rows[~np.isin(rows, lasts) & ~np.isin(rows + 1, np.append(starts, len(times)))]
+    inner = ending[~np.isin(ending, lasts) & ~np.isin(ending + 1, np.append(rows.starts, len(times)))]
     for row in inner[_later(ends[inner], times[inner + 1])][:1].tolist():
         raise ValueError(
-            f"the event of {place(row)} comes at its end, after the next row of the episode has begun. If each row is "
-            "a subject of its own, give each its own episode label (--episode)"
+            f"the event of {rows.place(row)} comes at its end, after the next row of the episode has begun. "
+            "If each row is a subject of its own, give each its own episode label (--episode)"
         )
-    return Endings(rows, found, fatal)
+    return Endings(ending, found, fatal)
 
 
 def record_endings(columns: Columns, endings: Endings) -> None:
@@ -137,4 +179,4 @@ def _later(one: Array, other: Array) -> Flags:
     """Whether one time is after another by more than the rounding of a sum such as start + duration."""
     precision = max(float(np.finfo(times.dtype if times.dtype.kind == "f" else float).eps) for times in (one, other))
     one, other = one.astype(float), other.astype(float)
-    return one - other > 4 * precision * np.abs(other)
+    return one - other > _ROUNDINGS * precision * np.abs(other)

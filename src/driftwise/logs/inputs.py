@@ -13,6 +13,7 @@ DATE_NUMBERS = (20_000, 60_000)
 
 
 def like_date_numbers(times: Array, span: tuple[int, int] = DATE_NUMBERS) -> bool:
+    """Whether all the times lie within `span`."""
     return bool(len(times) and span[0] <= np.fmin.reduce(times) and np.fmax.reduce(times) <= span[1])
 
 
@@ -88,6 +89,7 @@ def _in_unit(durations: Array, unit: str) -> Floats:
 
 
 def column(array: Array, name: str, length: int | None) -> Array:
+    """Shape (length,), from that or from (length, 1)."""
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1 or length not in (None, len(array)):
@@ -97,6 +99,7 @@ def column(array: Array, name: str, length: int | None) -> Array:
 
 
 def matrix(values: Any, name: str, length: int) -> Array:
+    """Shape (length, k), from that or from (length,)."""
     array = real_array(values, name)
     if array.ndim not in (1, 2) or len(array) != length or array.shape[1:] == (0,):
         raise ValueError(f"{name} must have {length} rows, like times, and at least one column; got {array.shape}")

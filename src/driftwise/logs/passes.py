@@ -17,9 +17,10 @@ from driftwise.logs.trajectories import Trajectories
 Total = TypeVar("Total")
 Work = Callable[[Iterator[Chunk]], Total]
 
+#: Enough rows to outweigh the cost of a call, in half a megabyte for each column.
 CHUNK_ROWS = 1 << 16
-#: A sample in more pieces than this is copied together first.
-_MOST_PIECES = 64
+#: Each range of a sample costs a call, so more than this many are copied together first.
+_MOST_RANGES = 64
 
 
 @dataclass(frozen=True)
@@ -56,10 +57,11 @@ class Plan:
                 )
 
     def _sampled(self, whole: Chunk) -> tuple[Chunk, list[tuple[int, int]]]:
+        """The ranges of own rows that the pass visits, and the chunk that they are rows of."""
         edges, blocks = whole.stretches(self.rows)
         chosen = (blocks % self.stride == 0) & (edges[1:] > edges[:-1])
         lows, highs = edges[:-1][chosen], edges[1:][chosen]
-        if np.count_nonzero(lows[1:] > highs[:-1]) > _MOST_PIECES:
+        if np.count_nonzero(lows[1:] > highs[:-1]) > _MOST_RANGES:
             whole, lows, highs = _copied_together(whole, whole.low + lows, whole.low + highs)
         apart = np.flatnonzero(np.append(-1, highs) != np.append(lows, -2))
         return whole, list(zip(lows[apart[:-1]].tolist(), highs[apart[1:] - 1].tolist(), strict=True))
@@ -80,7 +82,7 @@ def _copied_together(whole: Chunk, lows: Ints, highs: Ints) -> tuple[Chunk, Ints
 
 
 class Stream(ABC):
-    """A log that is read a part at a time."""
+    """A log that is read a partition at a time."""
 
     state_names: tuple[str, ...]
     reward_kind: str
@@ -182,6 +184,6 @@ def _picked(count: int, pick: Callable[[Chunk, Ints], Array], chunks: Iterator[C
 
 
 def joined_sample(picked: list[tuple[Ints, Array]]) -> Array:
-    """Sampled values, from pieces that each hold some rows' numbers and values."""
+    """Sampled values, from pairs that each hold some rows' numbers and values."""
     numbers, values = map(np.concatenate, zip(*picked, strict=True))
     return values[np.argsort(numbers)]

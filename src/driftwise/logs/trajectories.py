@@ -1,6 +1,6 @@
 """`Trajectories`: a checked log of times, states and rewards."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,11 @@ from driftwise.core.arrays import Array, Flags, Floats, Ints
 from driftwise.core.units import unit_name
 from driftwise.core.warnings import warn
 from driftwise.logs import inputs
-from driftwise.logs.follow_up import Flag, endings_at, inferred_end, meaning_of_flag, outer_rows, tally
-from driftwise.logs.ordering import arrange, deaths_last, episodes_if_in_order, is_absent, within
+from driftwise.logs.follow_up import Flag, follow_up_of, inferred_end
+from driftwise.logs.ordering import CHECK_ROWS, Place, SortedRows, episodes_if_in_order, sort_rows
 from driftwise.logs.records import Columns, checked_gap, require_rows, reward_kind_of
-from driftwise.logs.repeats import paid_again, repeat_doubt, repeated_rows
+from driftwise.logs.repeats import repeat_warning
 from driftwise.logs.runs import into_runs
-
-#: Rows are checked this many at a time, so that a clean log costs no memory per row.
-_SLICE = 1 << 16
 
 
 class Trajectories:
@@ -64,7 +61,7 @@ class Trajectories:
     dropped = 0
     #: Where each row was in the input, unless that is where it is now; and how to name a row of the input.
     sources: Ints | None = None
-    name_source: Callable[[int], str] | None = None
+    name_source: Place | None = None
 
     def __init__(
         self,
@@ -147,67 +144,42 @@ class Trajectories:
 
     def _keep(self, given: Columns, labels: Array | None, ends: Floats | None) -> None:
         """Sort the rows, drop the incomplete ones, and find the runs and their endings."""
-        cells = _cells(given)
-        order: Ints | slice = slice(None)
-        placed, found = None, episodes_if_in_order(given.times, labels)
-        if found is None:
+        arrays = [
+            one for one in (given.states, given.rewards, given.actions, given.terminal, given.lumps) if one is not None
+        ]
+        compared = [column for array in arrays for column in np.atleast_2d(array.T)]
+        # Episodes that each stand in one stretch stay where they are, even if their labels are out of order.
+        if found := episodes_if_in_order(given.times, labels):
+            rows = SortedRows(slice(None), found[0], given.times, given.terminal, None, compared, "row {}".format)
+        else:
             inputs.refuse_infinity(np.isinf(given.times), "times", 0)
-            placed = ~np.isnan(given.times) & (True if labels is None else ~is_absent(labels))
-            order, starts = arrange(given.times, labels, given.terminal, placed, cells, lambda r: f"data row {r + 1}")
-            found, placed = (starts, np.arange(len(starts))), placed[order]
-        (starts, ranks), times = found, given.times[order]
-        _, firsts, lasts = outer_rows(starts, len(times), placed)
-        meaning = Flag.TERMINAL
-        if given.terminal is not None:
-            flags = given.terminal[order]
-            meaning = meaning_of_flag(tally(times, starts, placed, flags, None if ends is None else ends[order]))
-            moved = deaths_last(times, flags, starts, lasts) if meaning is Flag.TERMINAL else None
-            order = order if moved is None else within(order, moved)
+            rows = sort_rows(given.times, labels, given.terminal, compared, "row {}".format)
+        infers = ends is None and self.reward_kind == "lump" and labels is not None
+        inferred = inferred_end(*rows.extents()) if infers else None
+        self.end_kind = "given" if ends is not None else None if inferred is None else "inferred"
+        rows, follow_up = follow_up_of(rows, None if ends is None else ends[rows.order], inferred)
 
-        def place(row: int) -> str:
-            return f"row {within(order, np.array(row))}"
-
-        ends, self.end_kind = (None, None) if ends is None else (ends[order], "given")
-        if ends is None and self.reward_kind == "lump" and labels is not None:
-            end = inferred_end(times[firsts], times[lasts])
-            ends, self.end_kind = (None, None) if end is None else (np.broadcast_to(end, times.shape), "inferred")
-        terminal = None if given.terminal is None else given.terminal[order]
-        endings = None if ends is None else endings_at(starts, lasts, times, ends, terminal, meaning, place)
-
-        over = given.terminal if meaning is Flag.TERMINAL else None
-        if over is not None and self.reward_kind == "amount":
-            given = given._replace(rewards=inputs.payments(given.rewards, "rewards", over))
-        kept = _complete(given, over)
-        kept = placed if kept is None else kept[order] & (True if placed is None else placed)
-        columns = given.take(order)
-        runs = into_runs(columns, starts, kept, self.reward_kind, meaning, endings)
-        if given.lumps is not None or self.reward_kind == "amount":
-            repeats = repeated_rows(times, starts, order, cells)
-            twice = np.sort(within(order, paid_again(repeats, columns, kept, self.reward_kind)))
-            for row in twice[:1]:
-                warn(repeat_doubt(len(twice), f"row {row}"), depth=2)
-        vars(self).update(runs.columns._asdict())
-        rows = runs.rows if isinstance(order, slice) else order[runs.rows]
-        self.sources = None if isinstance(rows, slice) else rows
-        self.episodes = None if labels is None else labels[rows]
+        terminal = given.terminal if follow_up.meaning is Flag.TERMINAL else None
+        if terminal is not None and self.reward_kind == "amount":
+            given = given._replace(rewards=inputs.payments(given.rewards, "rewards", terminal))
+        kept = _complete(given, terminal)
+        kept = rows.indexed if kept is None else kept[rows.order] & (True if rows.indexed is None else rows.indexed)
+        runs = into_runs(rows, given.take(rows.order), kept, self.reward_kind, follow_up)
+        for row in runs.paid_again[:1]:
+            warn(repeat_warning(len(runs.paid_again), f"row {row}"), depth=2)
+        vars(self).update(runs.columns._asdict(), run_starts=runs.run_starts, run_positions=runs.run_starts)
+        if found:
+            self.run_positions = _positions(runs.run_starts, runs.starts, found[1], len(self))
+        self.sources = None if isinstance(runs.sources, slice) else runs.sources
+        self.episodes = None if labels is None else labels[runs.sources]
         self.dropped = len(given.times) - len(self)
-        self.run_starts, self.run_positions = (
-            runs.run_starts,
-            _positions(runs.run_starts, runs.starts, ranks, len(self)),
-        )
-
-
-def _cells(given: Columns) -> list[Array]:
-    """Each column by which two rows at one instant may differ."""
-    arrays = (given.states, given.rewards, given.actions, given.terminal, given.lumps)
-    return [column for array in arrays if array is not None for column in (array.T if array.ndim == 2 else [array])]
 
 
 def _complete(columns: Columns, terminal: Flags | None) -> Flags | None:
     """Which rows have the state and reward that they need; None if all do."""
     complete = None
-    for first in range(0, len(columns.times), _SLICE):
-        rows = slice(first, first + _SLICE)
+    for first in range(0, len(columns.times), CHECK_ROWS):
+        rows = slice(first, first + CHECK_ROWS)
         needed: Any = True if terminal is None else ~terminal[rows]
         for name, values in (("states", columns.states), ("rewards", columns.rewards), ("actions", columns.actions)):
             if values is None or np.isfinite(values[rows]).all():

@@ -7,12 +7,11 @@ import numpy as np
 
 from driftwise.core.arguments import matching_columns
 from driftwise.core.arrays import Floats
-from driftwise.tables.columns import text_test
-from driftwise.tables.formula import NEEDING_TIMES, Formula
-from driftwise.tables.history import History
-from driftwise.tables.numerals import parse_numbers
-from driftwise.tables.request import Request
-from driftwise.tables.sources import open_tables, reporting_unreadable
+from driftwise.tables.cells.numbers import parse_inputs
+from driftwise.tables.formulas.formula import NEEDING_TIMES, Formula, bind
+from driftwise.tables.formulas.history import History
+from driftwise.tables.sources.forks import require_live_polars
+from driftwise.tables.sources.frames import open_frame
 
 
 def is_table(value: Any) -> bool:
@@ -23,21 +22,12 @@ def is_table(value: Any) -> bool:
 
 def states_from_table(table: Any, names: Sequence[str]) -> Floats:
     """(n, d) from a pandas, Polars or Arrow table: each state's own column, or else those that its formula needs."""
-    if not is_table(table):
-        raise ValueError(f"expected a pandas, Polars or Arrow table of states; got {type(table).__name__}")
-    opened = next(open_tables(table, Request(time=names[0], state=names, reward="0")))
+    require_live_polars()
+    opened = open_frame(table, names)
     formulas = [_bound(name, opened.header) for name in names]
-    inputs = frozenset().union(*(formula.inputs for formula in formulas))
-    needed = sorted(frozenset().union(*(formula.columns for formula in formulas)))
-    with reporting_unreadable(opened.name):
-        cells = dict(zip(needed, opened.load(needed, (), None), strict=True))
-    values = {
-        key: parse_numbers(cells[key], opened.header[key], opened.place, None, opened.decimal)
-        if isinstance(key, int)
-        else text_test(cells[key[0]], key, inputs)
-        for key in inputs
-    }
-    history = History(np.zeros(len(cells[needed[0]])))
+    columns = opened.columns({column for formula in formulas for column in formula.columns})
+    values = parse_inputs(columns, {key for formula in formulas for key in formula.inputs})
+    history = History(np.zeros(len(next(iter(values.values())))))
     states = np.column_stack([formula(values, history) for formula in formulas])
     for row, state in np.argwhere(~np.isfinite(states))[:1].tolist():
         raise ValueError(
@@ -47,18 +37,19 @@ def states_from_table(table: Any, names: Sequence[str]) -> Floats:
 
 
 def _bound(name: str, header: Sequence[str]) -> Formula:
+    """The state as a formula that needs only one row of the table."""
     remedy = "Give the table a column of that name, or pass an array with the states in order"
     try:
-        formula = Formula.bind(name, header)
+        formula = bind(name, tuple(header))
     except ValueError as error:
         if matching_columns(name, header):
             raise
         raise ValueError(f"the table lacks the state {name!r}. {remedy} ({str(error).splitlines()[0]})") from None
-    if not formula.inputs and not formula.calls & NEEDING_TIMES:  # A name such as pandas' 0 is no constant.
-        raise ValueError(f"the table lacks the state {name!r}. {remedy}")
     if formula.calls & NEEDING_TIMES:
         raise ValueError(
             f"the state {name!r} uses {min(formula.calls & NEEDING_TIMES)}, which needs the times and rows of an "
             f"episode, so it cannot be computed from a table of states. {remedy}"
         )
+    if not formula.inputs:  # A name such as pandas' 0 is no constant.
+        raise ValueError(f"the table lacks the state {name!r}. {remedy}")
     return formula

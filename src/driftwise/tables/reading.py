@@ -3,20 +3,19 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from driftwise.core.warnings import warn
-from driftwise.logs.follow_up import inferred_end, outer_rows
+from driftwise.logs.follow_up import inferred_end
+from driftwise.logs.ordering import episode_numbers
 from driftwise.logs.records import require_rows
-from driftwise.logs.repeats import repeat_doubt
+from driftwise.logs.repeats import repeat_warning
 from driftwise.logs.trajectories import Trajectories
-from driftwise.tables.columns import gather_columns, spelling_doubts
-from driftwise.tables.labels import label_doubts
-from driftwise.tables.places import lasting_place
+from driftwise.tables.cells.labels import label_warnings
+from driftwise.tables.columns import Cells, joined_cells, parse_table, spelling_warnings
+from driftwise.tables.formulas.quantities import Quantities
 from driftwise.tables.request import Request
-from driftwise.tables.rows import Surroundings, cleaned, in_order
-from driftwise.tables.sources import open_tables
-from driftwise.tables.stamps import refuse_date_numbers
+from driftwise.tables.rows import Context, clean, sort_cells
+from driftwise.tables.sources.opening import open_tables
+from driftwise.tables.times.stamps import refuse_date_numbers
 
 
 def read(
@@ -49,32 +48,39 @@ def read(
     copies where exports overlap. Both are counted in the result's `dropped`.
     """
     request = Request(**{name: value for name, value in locals().items() if name != "source"})
-    cells = gather_columns(open_tables(source, request), request)
-    for doubt in [] if episode is None else label_doubts(cells.frame["episode"], episode):
-        warn(doubt)
-    for key in cells.inputs:
-        if cells.frame[str(key)].is_nan().all():
-            name = cells.names[key if isinstance(key, int) else key[0]]
-            raise ValueError(f"column {name!r} has no values: every cell is empty or marked as missing")
-    ordered = in_order(cells, request)
-    refuse_date_numbers(request, ordered.stamps)
-    inferred = None
-    if request.infers_end:
-        _, firsts, lasts = outer_rows(ordered.starts, len(ordered.times), ordered.placed)
-        inferred = inferred_end(ordered.times[firsts], ordered.times[lasts])
-    rows = cleaned(cells, request, ordered, Surroundings(inferred_end=inferred))
-    for doubt in spelling_doubts(cells.texts_found()):
-        warn(doubt)
-    for row in rows.repeats[:1]:
-        warn(repeat_doubt(len(rows.repeats), cells.place(int(row))))
-    runs = rows.runs
+    cells = _cells(source, request)
+    table = sort_cells(cells)
+    refuse_date_numbers(request, table.stamps)
+    inferred = inferred_end(*table.rows.extents()) if request.infers_end else None
+    runs, dropped, *_ = clean(table, Context(inferred_end=inferred))
+    for text in spelling_warnings([cells.texts_found()]):
+        warn(text)
+    for row in runs.paid_again[:1].tolist():
+        warn(repeat_warning(len(runs.paid_again), cells.place(row)))
     data = Trajectories.of_runs(runs.columns, runs.run_starts, runs.run_starts, request.reward_kind)
-    data.time_unit, data.time_origin, data.state_names = request.time_unit, ordered.clock.origin, tuple(request.states)
-    data.dropped, data.gap = rows.dropped, request.gap
+    data.time_unit, data.time_origin, data.state_names = request.time_unit, table.clock.origin, tuple(request.states)
+    data.dropped, data.gap = dropped, request.gap
     data.end_kind = "given" if end is not None else None if inferred is None else "inferred"
-    data.sources = None if isinstance(rows.sources, slice) else rows.sources
-    data.name_source = lasting_place(source, request, cells)
+    data.sources, data.name_source = None if isinstance(runs.sources, slice) else runs.sources, cells.place
     if episode is not None or len(runs.starts) > 1:
-        data.episodes = np.repeat(np.arange(len(runs.starts)), np.diff(runs.starts, append=len(data)))
-    require_rows(len(data), data.dropped)
+        data.episodes = episode_numbers(runs.starts, len(data))
+    require_rows(len(data), dropped)
     return data
+
+
+def _cells(source: Any, request: Request) -> Cells:
+    """The parsed cells of all the tables. A column without any value is refused."""
+    parsed: list[Cells] = []
+    for table in open_tables(source, request):
+        formulas = parsed[0].formulas if parsed else Quantities(request, table.header)
+        parsed.append(parse_table(table, formulas, named=bool(parsed)))
+        for text in table.warnings:
+            warn(text, depth=2)
+    cells = joined_cells(parsed)
+    for text in [] if request.episode is None else label_warnings(cells.frame["episode"], request.episode):
+        warn(text, depth=2)
+    for key in formulas.inputs:
+        if cells.frame[str(key)].is_nan().all():
+            name = formulas.names[key if isinstance(key, int) else key[0]]
+            raise ValueError(f"column {name!r} has no values: every cell is empty or marked as missing")
+    return cells

@@ -48,6 +48,8 @@ class Request:
             raise ValueError("state must name at least one column")
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"decimal must be '.' or ','; got {self.decimal!r}")
+        if re.match(r"epoch(?!-(s|ms|us|ns)$)", self.time_format or ""):
+            raise ValueError(f"time_format must be epoch-s, epoch-ms, epoch-us or epoch-ns; got {self.time_format!r}")
         times = listed(self.time)
         if len(times) not in (1, 2):
             raise ValueError(f"time must name one column, or a date column and a time-of-day column; got {self.time!r}")
@@ -77,7 +79,7 @@ class Request:
 
     @property
     def wanted(self) -> list[str]:
-        """Everything that names columns."""
+        """Everything that names columns, the time first."""
         return [self.time, *listed(self.time_of_day), *self.formulas, *listed(self.episode)]
 
     @property
@@ -92,6 +94,7 @@ class Request:
 
 
 def listed(names: str | Sequence[str] | None) -> list[str]:
+    """None, one name or several, as a list."""
     if names is None:
         return []
     return [str(names)] if isinstance(names, str | int | float) else [str(name) for name in names]

@@ -1,1 +1,4 @@
-"""Logs larger than memory. A file is cut into pieces; within a piece, the rows of one episode are a segment."""
+"""A log that is read one partition at a time.
+
+A partition is a range of one file that fits in memory. A segment is the rows of one episode within a partition.
+"""

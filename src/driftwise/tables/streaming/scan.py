@@ -11,12 +11,12 @@ import polars as pl
 
 from driftwise.core.warnings import warn
 from driftwise.logs.passes import Plan, Stream, Total, Work
-from driftwise.logs.records import Columns, require_rows
+from driftwise.logs.records import Columns
 from driftwise.tables.request import Request
-from driftwise.tables.sources import PARQUET, find_files, reporting_unreadable
-from driftwise.tables.streaming import pieces
-from driftwise.tables.streaming.index import Index, build_index
-from driftwise.tables.streaming.runners import Runner
+from driftwise.tables.sources.folders import PARQUET, find_files
+from driftwise.tables.sources.table import reporting_unreadable
+from driftwise.tables.streaming.index import Index
+from driftwise.tables.streaming.runner import Runner
 
 #: Reading more than this many rows of Parquet, or bytes of text, could take a gigabyte.
 _LARGE_ROWS, _LARGE_BYTES = 4_000_000, 100_000_000
@@ -25,7 +25,7 @@ _LARGE_ROWS, _LARGE_BYTES = 4_000_000, 100_000_000
 def scan(
     source: str | os.PathLike[str], *, time: str | Sequence[str], state: str | Sequence[str], **settings: Any
 ) -> "Scan":
-    """Name a log in Parquet or CSV files, by a path or a glob, for `evaluate` to read a piece at a time.
+    """Name a log in Parquet or CSV files, by a path or a glob, for `evaluate` to read a partition at a time.
 
     The arguments are those of `read`, and so is the answer. The files may come in any order, and episodes may span
     them, but two files must not cover the same times of one episode. Nothing is read until it is needed.
@@ -57,13 +57,6 @@ class Scan(Stream):
         self._runner, self._passes = Runner(), 0
         self._built: list[Index] = []  # A list, so that copies share it.
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A client and a progress line belong to one process."""
-        return {name: value for name, value in vars(self).items() if name != "_runner"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _runner=Runner())
-
     def __repr__(self) -> str:
         return f"Scan({len(self._paths):,} files, states {list(self.state_names)})"
 
@@ -80,11 +73,11 @@ class Scan(Stream):
 
     @property
     def end_kind(self) -> str | None:
-        return "given" if self._request.end is not None else "inferred" if self._index.end_inferred else None
+        return self._index.end_kind
 
     def place(self, position: int) -> str:
         index = self._index
-        return next(filter(None, (index.reader.place(index.spool.get(key), position) for key in index.keys)))
+        return next(filter(None, (index.reader.place(index.spill.get(key), position) for key in index.keys)))
 
     def first_live(self) -> Columns | None:
         return self._index.first_live
@@ -98,22 +91,18 @@ class Scan(Stream):
         index, self._passes = self._index, self._passes + 1
         keys = index.keys
         if plan.stride > 1:
-            parts = ((key, index.spool.get(key)) for key in keys)
-            keys = [key for key, part in parts if plan.visits(part.positions, part.positions + part.sizes).any()]
-        shares, task = self._runner.shares(keys), partial(index.reader.total, work, plan, index.rows)
-        loaded = (list(map(index.spool.get, share)) for share in shares)
-        return self._runner.run(f"pass {self._passes} over {index.rows:,} rows", task, loaded, len(shares), workers)
+            tasks = ((key, index.spill.get(key)) for key in keys)
+            keys = [key for key, task in tasks if plan.visits(task.positions, task.positions + task.sizes).any()]
+        stage, total = (
+            f"pass {self._passes} over {index.rows:,} rows",
+            partial(index.reader.total, work, plan, index.rows),
+        )
+        return self._runner.run(stage, total, keys, index.spill.get, workers)
 
     @property
     def _index(self) -> Index:
         if not self._built:
-            request, runner = self._request, self._runner
-            cut = partial(pieces.cut, request, (pieces.PIECE_ROWS, pieces.PIECE_BYTES))
-            found = [piece for some in runner.each("opening the files", cut, self._paths) for piece in some]
-            doubts = pieces.text_doubts(found)
-            index = build_index(found, request, runner)
-            require_rows(index.rows, index.dropped)
-            self._built.append(index)
-            for doubt in (*doubts, *index.doubts):
-                warn(doubt, depth=2)
+            self._built.append(Index(self._paths, self._request, self._runner))
+            for text in self._built[0].warnings:
+                warn(text, depth=2)
         return self._built[0]

@@ -1,0 +1,1 @@
+"""Cells as numbers, truth values and episode labels."""

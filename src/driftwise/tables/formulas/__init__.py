@@ -1,0 +1,1 @@
+"""Formulas over columns: their grammar, the functions that span rows, and what each makes of an empty cell."""

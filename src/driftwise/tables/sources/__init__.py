@@ -1,0 +1,1 @@
+"""Files and frames, opened as tables: their headers found, and their cells not yet interpreted."""

@@ -1,0 +1,1 @@
+"""Cells as timestamps, and timestamps as times on the log's clock."""
