@@ -20,7 +20,7 @@ plugins:
             merge_init_into_class: true
             docstring_section_style: list
             docstring_options: { warnings: false }
-            filters: ["!^_", "!^(pack|unpack|checked|greedy|of_runs|first_live|sample_rows|columns|space|leaves)$"]
+            filters: ["!^_", "!^(pack|unpack|checked|greedy|of_runs|first_live|columns|space|leaves)$"]
 markdown_extensions:
   - pymdownx.snippets: { check_paths: true }
   - pymdownx.superfences

@@ -19,6 +19,7 @@ from truths import controlled
 import driftwise as dw
 from driftwise.evaluation.estimators import plain
 from driftwise.evaluation.tuning import order
+from driftwise.logs.passes import sample_of
 from driftwise.tables.streaming import direct, partitions
 
 COLUMNS = {"time": "t", "state": "x", "reward": "x^2"}
@@ -48,7 +49,7 @@ def assert_same(source, whole=None, client=None, fixed=None, **columns):
     data = dw.read(source if whole is None else whole, **columns)
     expected = dw.evaluate(data, discount_rate=1, **fixed)
     found = dw.evaluate(dw.scan(source, **columns), discount_rate=1, client=client, **fixed)
-    x = data.states[data.sample_rows(9)]
+    x = sample_of(data, 9, lambda chunk, rows: chunk.states[rows])
     for answer in ("value", "gradient", "interval", "gradient_interval"):
         np.testing.assert_allclose(getattr(found, answer)(x), getattr(expected, answer)(x), rtol=1e-6, atol=1e-7)
     for fact in ("rows", "dropped", "gaps", "order", "functions", "warnings"):

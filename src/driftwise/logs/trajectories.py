@@ -130,11 +130,6 @@ class Trajectories:
             f"{self.runs:,} runs, {self.dropped:,} rows dropped)"
         )
 
-    def sample_rows(self, count: int) -> Ints:
-        """Up to `count` evenly spaced rows, less those that are terminal."""
-        rows = np.linspace(0, len(self) - 1, min(count, len(self))).round().astype(np.int64)
-        return rows if self.terminal is None else rows[self.terminal[rows] != 1]
-
     def place(self, position: int) -> str:
         """The row at a position of the sorted log, as the user would look for it in their input."""
         run = np.argmax(np.where(self.run_positions <= position, self.run_positions, -1))
