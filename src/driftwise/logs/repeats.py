@@ -15,7 +15,7 @@ _LONE_PER_BLOCK_ROW = 10
 #: Rows are compared about this many at a time, which stay in the processor's cache.
 _SLICE = 1 << 14
 #: Up to this many rows at one instant, comparing each pair costs less than sorting them.
-_FEW_TIES = 12
+_FEW_TIES = 16
 #: Odd, with well-spread bits: 2^64 over the golden ratio.
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -38,32 +38,26 @@ def repeated_rows(times: Array, starts: Ints, order: Ints | slice, columns: Sequ
         high += int(np.argmin(tied[high:]))  # An instant is never split.
         if tied[low:high].any():
             some = slice(low, high) if isinstance(order, slice) else order[low:high]
-            rows = np.flatnonzero(_candidates(tied[low : high + 1], (column[some] for column in columns)))
-            if len(rows):
-                instants = np.cumsum(~tied[low:high])[rows]
-                sources = low + rows if isinstance(order, slice) else order[low + rows]
-                found.append(_equal_rows(low + rows, instants, [column[sources] for column in columns]))
+            crowded = (times[low:high][_FEW_TIES:] == times[low:high][:-_FEW_TIES]).any()
+            if crowded or _any_equal_pair(tied[low + 1 : high], (column[some] for column in columns)):
+                rows = low + np.flatnonzero(tied[low:high] | tied[low + 1 : high + 1])
+                sources = rows if isinstance(order, slice) else order[rows]
+                found.append(_equal_rows(rows, np.cumsum(~tied[rows]), [column[sources] for column in columns]))
         low = high
     return Repeats._make(map(np.concatenate, zip(*found, strict=True)))
 
 
-def _candidates(tied: Flags, columns: Iterable[Array]) -> Flags:
-    """The rows that may have an equal at their instant. `tied`, (n + 1,), marks those tied with the row before."""
-    pairs, together = dict[int, Flags](), tied[1:-1]
-    while together.any():
-        if len(pairs) + 1 == _FEW_TIES:
-            return tied[:-1] | tied[1:]
-        pairs[len(pairs) + 1], together = together, together[:-1] & together[1:]
+def _any_equal_pair(tied: Flags, columns: Iterable[Array]) -> bool:
+    """False if no two rows at one instant are equal. `tied`, (n − 1,), says whether each row is tied with the next."""
+    pairs = dict[int, Flags]()
+    while tied.any():
+        pairs[len(pairs) + 1], tied = tied, tied[:-1] & tied[1:]
     for column in columns:
         empty = column != column
         pairs = {lag: alike & ((column[lag:] == column[:-lag]) | empty[lag:]) for lag, alike in pairs.items()}
-        if not (pairs := {lag: alike for lag, alike in pairs.items() if alike.any()}):
-            break
-    found = np.zeros(len(tied) - 1, bool)
-    for lag, alike in pairs.items():
-        found[lag:] |= alike
-        found[:-lag] |= alike
-    return found
+        if not any(alike.any() for alike in pairs.values()):
+            return False
+    return True
 
 
 def _equal_rows(rows: Ints, instants: Ints, columns: Sequence[Array]) -> Repeats:

@@ -81,8 +81,8 @@ def truncation_warnings(tails: Sequence[Tail]) -> list[str]:
     for path, sign, last in tails:
         if sign in refused:
             raise ValueError(
-                f"{path} seems cut short: it has no final line break, and the last number of {last[-QUOTED:]!r} is shorter "
-                "than those above it. Restore the file, or add the line break if that row is whole"
+                f"{path} seems cut short: it has no final line break, and the last number of {last[-QUOTED:]!r} is "
+                "shorter than those above it. Restore the file, or add the line break if that row is whole"
             )
     return [
         f"{path} ends at {last[-QUOTED:]!r} with no line break. Check that it was not cut short within that number."
