@@ -19,11 +19,12 @@ from driftwise.envs.checked import Checked
 from driftwise.networks.training import as_arrays, from_arrays, on_host
 
 #: Critic updates in a compiled call. They share its overhead, but the exploring actor is that much older.
+#: docs/method-train.md shows what halving or doubling this, and the limits on h below, does.
 _UPDATES_PER_CALL = 32
 #: The averaged networks look back over no more updates than this, so that they keep up in a long run.
 _LONGEST_AVERAGE = 4000
-#: The critics follow a change in the unit of value up to this factor in a call, so that the first large reward
-#: does not flatten them.
+#: The critics follow a change in the unit of value up to this factor in a call, and no further. Until the first
+#: sparse reward the unit is arbitrary, and following its jump would blow them up or flatten them.
 _LARGEST_RESCALING = 2.0
 #: The warm-up has this many stages. h may double after each, and six doublings reach MAX_HOLD.
 _WARM_UP_STAGES = 10

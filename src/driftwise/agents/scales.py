@@ -13,6 +13,7 @@ from driftwise.core.arrays import Floats, Ints
 #: Inputs are cut at this many deviations, so that one wild observation cannot throw the networks.
 _CLIP = 10.0
 #: A state or a cost this many deviations out is running away. A normal one gets there once in 370 draws.
+#: At twice this an unstable plant is not learned at all: see docs/method-train.md.
 _RUNAWAY = 3.0
 #: The least unit of value, as a share of a reference step's mean reward. It is 800 times float32's rounding,
 #: which would otherwise pass for reward where the rate is constant.

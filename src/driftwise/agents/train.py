@@ -16,6 +16,7 @@ from driftwise.core.warnings import warn
 from driftwise.report.progress import progress_line
 
 ALGORITHMS: dict[str, type[Algorithm]] = {kind.name: kind for kind in (CTSAC, CTTD3)}
+#: A short wait: cheetah-run takes 0.7M steps in a minute (docs/benchmarks.md).
 DEFAULT_STEPS = 200_000
 
 

@@ -81,8 +81,8 @@ class Checked:
         x = np.array(observation if self._box else spaces.flatten(self._observations, observation), float).ravel()
         if len(x) != self.width:
             raise ValueError(f"{self._where()} gave {len(x)} observations, but observation_space has {self.width}")
-        if not np.abs(x).max() < _LARGEST:
-            entry = int(np.argmin(np.abs(x) < _LARGEST))
+        entry = np.abs(x).argmax()  # The first NaN, if there is one. On a short array this is faster than max.
+        if not abs(x[entry]) < _LARGEST:
             raise ValueError(
                 f"{self._where()} gave {x[entry]} in entry {entry} of the observation. Observations must be finite: "
                 "fix the environment, or end the episode before its state runs away"
