@@ -147,6 +147,8 @@ def test_the_pendulum_matches_an_independent_chain_and_swings(pendulum):
     x, truth = chain_value(problems.pendulum().problem, 0.5, axes, np.linspace(-0.6, 0.6, 7), 0.09, wrap=True)
     assert np.sqrt(np.mean((pendulum.value(x) - truth) ** 2)) < 0.01 * np.ptp(truth)
     np.testing.assert_allclose(pendulum.value(x[::999] + np.array([4 * np.pi, 0])), pendulum.value(x[::999]), atol=1e-3)
+    # At the bottom it pushes the way that it is already moving, to gain energy.
+    assert np.sign(pendulum.act([[np.pi, 1], [np.pi, -1]])[:, 0]).tolist() == [1, -1]
 
 
 def test_a_limit_that_binds():

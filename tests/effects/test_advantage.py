@@ -73,7 +73,7 @@ def test_amounts_two_levels_and_a_dead_column():
 def test_a_deterministic_controller_is_refused(controller, tmp_path):
     times, x, a = controlled(20_000, 0.02, lambda x, draw: controller(x))
     dw.evaluate(dw.Trajectories(times, x, x**2, actions=a), discount_rate=1).save(tmp_path / "fit.dw")
-    with pytest.raises(ValueError, match="cannot identify"):
+    with pytest.raises(ValueError, match=r"cannot identify.*(deterministic controller|never changes)"):
         dw.load(tmp_path / "fit.dw").advantage(X, A)
 
 

@@ -27,7 +27,7 @@ def test_weights_match_quadrature_for_any_steps_and_discount(steps, power):
 @pytest.mark.parametrize("order", range(2, 7))
 def test_even_steps_never_fall_back_to_a_lower_order(order):
     swings = [window(np.arange(order), np.ones(order), beta)[1] for beta in np.geomspace(1e-9, 1e4, 300)]
-    assert max(swings) < MAX_SWING
+    assert np.max(swings) < MAX_SWING
 
 
 @pytest.mark.parametrize("step", [0.0, 1e-14, 1e-3, 0.999, 1.001, 40.0, 1e6])

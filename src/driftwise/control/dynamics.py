@@ -1,12 +1,12 @@
-"""What the Hamiltonian asks of a problem's dynamics, and the exact answer for a `Diffusion`."""
+"""A problem's dynamics as the advantage rate needs them, and their exact form for a `Diffusion`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
-from driftwise.control.problem import Diffusion, Problem
+from driftwise.control.problem import Diffusion
 from driftwise.core.arrays import Floats
 from driftwise.maths.generator import diffusion_matrix
 
@@ -49,33 +49,6 @@ class Stencil(NamedTuple):
     weights: Floats
 
 
-class Dynamics(Protocol):
-    """A way to get the advantage rate q: `Generator`, or `lookahead.Lookahead`."""
-
-    @property
-    def problem(self) -> Problem: ...
-
-    @property
-    def discount(self) -> float:
-        """β, as the rate sees it."""
-
-    @property
-    def lookahead(self) -> float | None: ...
-
-    richardson: bool
-    #: Whether the rate is free of sampling noise, and whether the process is free of jumps.
-    exact: bool
-    diffusive: bool
-    #: How many paths `local` takes for each state and action.
-    samples: int
-
-    def local(self, x: Floats, a: Floats, noise: bool = True) -> Local:
-        """For states (n, d) and actions (c, n, k). Without `noise`, the covariance may be left at zero."""
-
-    def stencil(self, x: Floats, action: Floats, local: Local, fastest_rate: float) -> Stencil:
-        """For states (n, d), actions (n, k), and their local characteristics."""
-
-
 def covariance_roots(covariance: Floats) -> Floats:
     """A volatility (n, d, d) for each covariance, read from its lower triangle. Negative variances count as zero."""
     variances, directions = np.linalg.eigh(covariance)
@@ -87,16 +60,19 @@ def flattened(x: Floats, a: Floats) -> tuple[Floats, Floats]:
     return np.tile(x, (len(a), 1)), a.reshape(-1, a.shape[2])
 
 
-@dataclass
+@dataclass(frozen=True)
 class Generator:
-    """The dynamics of a `Diffusion`, with no bias."""
+    """The dynamics of a `Diffusion`, with no bias. `lookahead.Lookahead` offers the same for a simulator."""
 
     problem: Diffusion
     discount: float
+    #: Whether the rate is free of sampling noise, and whether the process is free of jumps.
     exact = diffusive = True
+    #: `samples` is how many paths `local` takes for each state and action.
     lookahead, richardson, samples = None, False, 1
 
     def local(self, x: Floats, a: Floats, noise: bool = True) -> Local:
+        """For states (n, d) and actions (c, n, k). Without `noise`, the covariance is left at zero."""
         flat, lead = flattened(x, a), a.shape[:2]
         covariance = (
             diffusion_matrix(self.problem.volatilities(*flat)) if noise else np.broadcast_to(0.0, flat[0].shape)
@@ -105,7 +81,7 @@ class Generator:
         return Local(*(part.reshape(*lead, *part.shape[1:]) for part in parts))
 
     def stencil(self, x: Floats, action: Floats, local: Local, fastest_rate: float) -> Stencil:
-        """One Euler step of a negligible length, with each noise pushed both ways."""
+        """One Euler step of a negligible length, with each noise pushed both ways, from states (n, d)."""
         h, width = _INSTANT / fastest_rate, x.shape[1]
         if local.covariance.ndim == 2:
             roots: Floats = np.sqrt(np.abs(local.covariance)) * np.eye(width)[:, None]

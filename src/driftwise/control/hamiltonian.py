@@ -8,8 +8,8 @@ import numpy as np
 from driftwise.bases.function import Function, batches
 from driftwise.control.actions.base import ActionSet, Rate
 from driftwise.control.actions.walls import penalised, wall_normals
-from driftwise.control.dynamics import Dynamics, Local
-from driftwise.control.probing import Structure
+from driftwise.control.dynamics import Local
+from driftwise.control.probing import Dynamics, Structure
 from driftwise.control.problem import Problem
 from driftwise.core.arrays import Floats
 from driftwise.maths.generator import generator

@@ -31,7 +31,7 @@ _WHOLE_TURN = 1e-3
 
 
 class Lookahead:
-    """`Dynamics` for any problem that can be stepped: the finite-horizon rate, averaged over matched noise."""
+    """The dynamics of any problem that can be stepped: the finite-horizon rate, averaged over matched noise."""
 
     def __init__(self, problem: Problem, beta: float, lookahead: float, richardson: bool, seed: int) -> None:
         self.problem, self.lookahead, self.richardson = problem, lookahead, richardson

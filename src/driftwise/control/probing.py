@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftwise.control.dynamics import Dynamics, Generator
+from driftwise.control.dynamics import Generator
 from driftwise.control.lookahead import Lookahead
 from driftwise.control.problem import NEGLIGIBLE, Diffusion, Problem, with_column
 from driftwise.core.arrays import Flags, Floats
@@ -27,6 +27,7 @@ _SETTLED, _MAX_SHORTENINGS = 0.7, 8
 _TURNS, _SAME = (1, -2, 5, -17, 60), 1e-6
 #: Terminal states and their payoffs are compared at this many states, within a width of the range.
 _TERMINAL_PROBES = 200
+Dynamics = Generator | Lookahead
 
 
 @dataclass(frozen=True)

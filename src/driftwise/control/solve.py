@@ -7,11 +7,10 @@ import numpy as np
 from driftwise.bases.families import Basis, require_basis
 from driftwise.control.checks.convergence import MAX_ERROR, WARN_ERROR, error_warnings, not_converged, value_scale
 from driftwise.control.checks.logged import log_warnings
-from driftwise.control.dynamics import Dynamics
 from driftwise.control.hamiltonian import Hamiltonian
 from driftwise.control.learned import learn_problems
 from driftwise.control.logarithms import in_logs, scaling_states
-from driftwise.control.probing import choose_dynamics, probe
+from driftwise.control.probing import Dynamics, choose_dynamics, probe
 from driftwise.control.problem import Diffusion, Problem
 from driftwise.control.rates import ModelRates
 from driftwise.control.solution import Solution, SolveDiagnostics

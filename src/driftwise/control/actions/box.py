@@ -22,15 +22,15 @@ class Box:
         return self._from_unit(maximise(self._in_unit(rate), self._low.shape, start, rounds or ROUNDS))
 
     def quadrature(self, rate: Rate, best: Floats, temperature: float) -> tuple[Floats, Floats]:
-        nodes, weights = quadrature(lambda u: rate(self._from_unit(u)) / temperature, self._to_unit(best))
+        nodes, weights = quadrature(self._in_unit(rate, temperature), self._to_unit(best))
         return self._from_unit(nodes), weights * self._width.prod(axis=1)
 
     def sample(self, rate: Rate, temperature: float, rng: np.random.Generator) -> Floats:
         peak = self._to_unit(self.best(rate))
-        return self._from_unit(draw(lambda u: rate(self._from_unit(u)) / temperature, peak, rng))
+        return self._from_unit(draw(self._in_unit(rate, temperature), peak, rng))
 
-    def _in_unit(self, rate: Rate) -> Rate:
-        return lambda u: rate(self._from_unit(u))
+    def _in_unit(self, rate: Rate, temperature: float = 1.0) -> Rate:
+        return lambda u: rate(self._from_unit(u)) / temperature
 
     def _from_unit(self, u: Floats) -> Floats:
         return self._low + u * self._width
