@@ -172,7 +172,8 @@ def test_ties_and_repeats_are_scanned_alike_or_refused(tmp_path, seed):
     try:
         assert_scan_agrees(frame, settings, tmp_path, rng)
     except NotStreamableError as error:
-        assert "a terminal row in" in str(error)
+        first_or_repeated = seed % 2 or frame.filter("dead")["e"].is_duplicated().any()
+        assert "a terminal row in" in str(error) and first_or_repeated
 
 
 @pytest.mark.parametrize("seed", range(60))

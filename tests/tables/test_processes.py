@@ -25,6 +25,8 @@ def test_blas_gets_its_threads_back_when_the_first_caller_in_is_the_first_out():
         finished.wait()
 
     before, thread = blas_threads(), Thread(target=first, daemon=True)
+    if before == {1}:
+        pytest.skip("BLAS has only one thread to give back")
     thread.start()
     entered.wait()
     with single_threaded_blas():

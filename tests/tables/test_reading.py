@@ -181,6 +181,12 @@ def test_dropped_rows_are_counted_but_blank_lines_are_not(read):
     assert read(CLEAN + "\n2024-01-17,ND\n,5\n\nTotal,7\n").dropped == 3
 
 
+def test_a_row_is_named_by_its_line_after_the_file_is_gone(read, tmp_path):
+    data = read(SAVED["comment"])
+    (tmp_path / "log.csv").unlink()
+    assert [data.place(row) for row in range(3)] == [f"line {line} of log.csv" for line in (2, 4, 5)]
+
+
 def test_suspicious_but_legal_input_is_pointed_out(read):
     with pytest.raises(ValueError, match=r"date numbers. Those count days"):
         read(table([45303, 45306, 45307]), time_unit="year")

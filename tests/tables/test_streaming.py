@@ -97,6 +97,14 @@ def test_one_large_file_is_read_in_partitions(tmp_path, small_partitions, suffix
     assert_same(source, episode="e", state=["x", "ewma(x, 1)"])
 
 
+def test_a_pass_over_clean_parquet_files_does_not_clean_them_again(tmp_path, monkeypatch):
+    frame = table()
+    scan = dw.scan(write(frame, tmp_path, [5000]), **COLUMNS)
+    assert len(scan) == 12_000
+    monkeypatch.setattr(partitions.Partition, "cells", None)
+    np.testing.assert_array_equal(sample_of(scan, 12_000, lambda chunk, rows: chunk.times[rows]), frame["t"])
+
+
 def test_the_names_of_files_need_not_follow_time(tmp_path):
     frame = table()
     assert_same(write(frame, tmp_path, [2000, 2003, 9000], names=[3, 0, 2, 1]), frame, state="x + lag(x, 5) / 5")
