@@ -10,6 +10,11 @@ import numpy as np
 
 from driftwise.core.arrays import Array
 
+#: A message offers this many names that share at least this much with the wanted one, or else lists this many.
+_SUGGESTED, _LIKENESS, _LISTED = 5, 0.5, 20
+#: A message quotes this many characters of a name, a cell or a line, which fill a terminal's width.
+QUOTED = 80
+
 
 def real_array(values: Any, name: str) -> Array:
     """`values` as an array of real numbers, uncopied if it is one already. Masked entries become NaN."""
@@ -93,13 +98,13 @@ def find_column(wanted: str, names: Sequence[str]) -> int:
     if len(found) == 1:
         return found[0]
     if found:
-        places = " and ".join(str(i + 1) for i in found)
-        raise ValueError(f"column {wanted!r} is ambiguous: columns {places} have that name. Rename one")
+        numbered = " and ".join(str(i + 1) for i in found)
+        raise ValueError(f"column {wanted!r} is ambiguous: columns {numbered} have that name. Rename one")
     known = {_folded(name): name for name in names if name}
     near = [key for key in known if _folded(wanted) in key]
-    near += difflib.get_close_matches(_folded(wanted), known, cutoff=0.5)
+    near += difflib.get_close_matches(_folded(wanted), known, cutoff=_LIKENESS)
     if near:
-        hint = "Did you mean " + " or ".join(repr(known[key]) for key in list(dict.fromkeys(near))[:5]) + "?"
+        hint = "Did you mean " + " or ".join(repr(known[key]) for key in list(dict.fromkeys(near))[:_SUGGESTED]) + "?"
     else:
-        hint = "The columns are " + ", ".join(repr(name[:80]) for name in list(known.values())[:20])
+        hint = "The columns are " + ", ".join(repr(name[:QUOTED]) for name in list(known.values())[:_LISTED])
     raise ValueError(f"there is no column {wanted!r}. {hint}")

@@ -15,6 +15,8 @@ import numpy as np
 
 FORMAT_VERSION = 2
 _HEADER, _SEAL = "driftwise.json", "checksum"
+#: A draft has this much of its file's name, so that with its own ending it fits in the usual limit of 255 bytes.
+_DRAFT_CHARACTERS = 32
 
 
 @contextmanager
@@ -43,7 +45,7 @@ def remove_drafts(path: Path) -> None:
 
 
 def _draft_prefix(path: Path) -> str:
-    return f".{path.name[:32]}."
+    return f".{path.name[:_DRAFT_CHARACTERS]}."
 
 
 def write(path: str | os.PathLike[str], kind: str, content: dict[str, Any]) -> None:

@@ -12,6 +12,9 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 Total = TypeVar("Total")
+#: Freeing one block of this many bytes makes glibc keep smaller ones for reuse. Otherwise every chunk's scratch arrays
+#: go back to the system and are faulted in again, which can double the time of a pass.
+_LARGE_BLOCK = 1 << 24
 
 
 class _Callers:
@@ -67,9 +70,7 @@ def pool() -> ThreadPoolExecutor:
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """One pool per process id, because threads do not survive a fork."""
-    # Freeing one large block makes glibc keep smaller ones for reuse. Otherwise every chunk's scratch arrays
-    # go back to the system and are faulted in again, which can double the time of a pass.
-    np.empty(1 << 21)
+    np.empty(_LARGE_BLOCK, np.uint8)
     return ThreadPoolExecutor(cores(), thread_name_prefix="driftwise")
 
 

@@ -13,6 +13,6 @@ def warn(message: str, depth: int = 1) -> None:
     warnings.warn(message, DriftwiseWarning, stacklevel=depth + 2)
 
 
-def with_warnings(facts: Sequence[str], doubts: Sequence[str]) -> str:
+def with_warnings(facts: Sequence[str], cautions: Sequence[str]) -> str:
     """A result's summary as text, with its warnings below."""
-    return "\n".join([*facts, *(f"Warning: {text}" for text in doubts)])
+    return "\n".join([*facts, *(f"Warning: {text}" for text in cautions)])

@@ -21,6 +21,8 @@ Work = Callable[[Iterator[Chunk]], Total]
 CHUNK_ROWS = 1 << 16
 #: Each range of a sample costs a call, so more than this many are copied together first.
 _MOST_RANGES = 64
+#: Each thread holds its own totals, so this bounds their memory on a machine with many cores.
+_MOST_WORKERS = 16
 
 
 @dataclass(frozen=True)
@@ -146,7 +148,7 @@ def sweep(
     merge: Callable[[Total, Total], Total] = added,
     rows: int = CHUNK_ROWS,
     at_most: int | None = None,
-    workers: int = 16,
+    workers: int = _MOST_WORKERS,
     only: str | None = None,
 ) -> Total:
     """One pass: `work` runs on each share of the chunks, and the results are merged.

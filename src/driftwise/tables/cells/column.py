@@ -5,6 +5,7 @@ from typing import NamedTuple, NoReturn
 
 import polars as pl
 
+from driftwise.core.arguments import QUOTED
 from driftwise.logs.ordering import Place
 
 #: What a spreadsheet writes for a formula that failed, in English, German and French.
@@ -16,8 +17,6 @@ _MISSING = ["", ".", "..", "-", "--", "–", "—", "nd", "na", "n/a", "null", "
 _MISSING += [cell.lower() for cell in ERROR_CELLS]
 #: How cells are written is guessed from this many, so that the guess costs the same in a file of any size.
 SAMPLE_CELLS = 200
-#: A message quotes this many characters of a cell or a line, which fill a terminal's width.
-QUOTED = 80
 
 
 class Column(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftwise.core.arguments import find_column, matching_columns
+from driftwise.core.arguments import QUOTED, find_column, matching_columns
 from driftwise.core.arrays import Floats
 from driftwise.tables.cells.numbers import Input
 from driftwise.tables.formulas.history import History
@@ -149,7 +149,7 @@ def bind(text: str, header: tuple[str, ...]) -> Formula:
     except SyntaxError:
         pass
     except ValueError as error:
-        raise ValueError(str(error) if mentions(text) == [text] else f"in {text[:200]!r}: {error}") from None
+        raise ValueError(str(error) if mentions(text) == [text] else f"in {text[:QUOTED]!r}: {error}") from None
     try:
         return Formula(text, find_column(text, header))
     except ValueError as error:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from driftwise.core.arguments import QUOTED
 from driftwise.logs.ordering import Place
 from driftwise.tables.cells.column import ERROR_CELLS, first_row
 from driftwise.tables.cells.numbers import EXACT_ABOVE
@@ -128,5 +129,5 @@ class _Body(NamedTuple):
         for record in csv.reader(lines, delimiter=self.separator, skipinitialspace=True):
             swallowed = [cell for cell in record[-1:] if cell.count("\n") > 1 and cell.endswith("\n")]
             if swallowed and self.separator in swallowed[0]:
-                raise csv.Error(f"a quote is never closed, at {swallowed[0][:40]!r}")
+                raise csv.Error(f"a quote is never closed, at {swallowed[0][:QUOTED]!r}")
             yield record

@@ -10,8 +10,6 @@ from driftwise.tables.formulas.formula import mentions
 
 #: Titles and notes above a header are rarely more than a page or two.
 HEADER_SEARCH_ROWS = 200
-#: Data must start within this many rows of a header, if those between are blank.
-_BLANK_ROWS = 8
 
 Rows = Sequence[Sequence[str]]
 
@@ -63,7 +61,7 @@ def find_header(rows: Rows, wanted: Sequence[str]) -> Header:
         words = [name for name in names if name[:1].isalpha() or name in asked]
         if not words:
             return Header(names, top, end, (0, False, 0))
-        below = next((cells for cells in rows[end : end + _BLANK_ROWS] if any(cells)), [])
+        below = next((cells for cells in rows[end:] if any(cells)), [])
         found = {name for name in asked if matching_columns(name, words)}
         named = sum(text in found or (bool(needed) and needed <= found) for text, needed in needs.items())
         return Header(names, top, end, (named, len(names) > 1 and any(map(is_figure, below)), len(words)))

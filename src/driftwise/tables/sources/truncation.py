@@ -6,7 +6,7 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
-from driftwise.tables.cells.column import QUOTED
+from driftwise.core.arguments import QUOTED
 from driftwise.tables.sources.headers import used_positions
 from driftwise.tables.sources.layout import Layout, split
 

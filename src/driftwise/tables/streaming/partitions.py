@@ -24,9 +24,10 @@ from driftwise.tables.sources.text import OPENERS, as_utf8, opened
 from driftwise.tables.sources.truncation import TAIL_SIZE, Tail, tail_of
 from driftwise.tables.sources.workbooks import WORKBOOKS
 
-#: A partition has about this many rows, or bytes of text. For more than `_NARROW` columns in use it has fewer rows.
+#: A partition has about this many rows of Parquet, or bytes of text, so that a few fit in memory with their copies.
 PARTITION_ROWS, PARTITION_BYTES = 1 << 20, 1 << 24
-_NARROW = 2
+#: Its rows are halved at this many columns besides the time, and again each time that they double.
+_WIDE_COLUMNS = 3
 #: Text that is compressed, or in UTF-16, cannot be entered in the middle. Such a file may hold this many bytes.
 MAX_WHOLE_BYTES = 1 << 26
 #: A quote that stays open for this many lines is a stray one.
@@ -127,7 +128,7 @@ def _cut_parquet(request: Request, most: int, path: Path) -> list[Partition]:
     names = partition.formulas(request).names
     used = [types.get(i, pl.String()) for name in (request.wanted[0], *names) for i in matching_columns(name, header)]
     partition = replace(partition, numeric=all(dtype.is_numeric() or dtype.is_temporal() for dtype in used))
-    size = max(most >> (max(len(request.formulas), len(names)) // (_NARROW + 1)).bit_length(), 1)
+    size = max(most >> (max(len(request.formulas), len(names)) // _WIDE_COLUMNS).bit_length(), 1)
     return [partition.within(start, min(start + size, rows)) for start in range(0, rows, size)]
 
 

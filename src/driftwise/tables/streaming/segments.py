@@ -1,4 +1,4 @@
-"""How the segments of all the pieces follow one another."""
+"""How the segments of all the partitions follow one another."""
 
 from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
