@@ -12,10 +12,11 @@ import polars as pl
 from driftwise.core.arguments import find_column
 from driftwise.core.arrays import Ints
 from driftwise.logs.ordering import Place
-from driftwise.tables.cells.column import is_text, text_cells
+from driftwise.tables.cells.column import Column, is_text, text_cells
 from driftwise.tables.cells.numbers import parse_flags, parse_inputs
 from driftwise.tables.formulas.formula import Values
 from driftwise.tables.formulas.quantities import Quantities
+from driftwise.tables.request import Request
 from driftwise.tables.sources.table import Table, reporting_unreadable
 from driftwise.tables.times.dates import LOOKS_LIKE_TIME, utc_offsets
 from driftwise.tables.times.ends import parse_ends
@@ -49,40 +50,16 @@ def spelling_warnings(found: Sequence[Mapping[tuple[str, str], bool]]) -> list[s
 def parse_table(table: Table, formulas: Quantities, named: bool = True) -> Cells:
     """The needed columns of one table. If `named`, an error about its header says which table it is."""
     request, end = formulas.request, formulas.end
-    roles: dict[Any, str | None] = {
-        "time": request.time,
-        "time of day": request.time_of_day,
-        "episode": request.episode,
-    }
-    roles |= dict(enumerate(formulas.names))
-    try:
-        positions = {role: find_column(str(name), table.header) for role, name in roles.items() if name is not None}
-    except ValueError as error:
-        raise ValueError(f"in {table.name}: {error}" if named else str(error)) from None
     flag = formulas.terminal and formulas.terminal.bare
     ending = sorted(end.inputs if end else (), key=str)
-    ends = [key for key in ending if isinstance(key, int) and positions[key] != positions["time"]]
     tests = [key for key in (*formulas.inputs, *ending) if isinstance(key, tuple)]
-
-    needed, time = set(positions.values()), positions["time"]
+    positions = _positions(table, formulas, named)
+    ends = [key for key in ending if isinstance(key, int) and positions[key] != positions["time"]]
     as_text = ["time of day", "episode", flag, *ends, *(column for column, _ in tests)]
-    if request.time_of_day or not (request.time_format or "number").startswith(("epoch", *NUMBER_FORMATS)):
-        as_text.append("time")
-    texts = needed if request.decimal == "," else {positions[role] for role in as_text if role in positions}
-    loaded = table.columns(needed, needed - texts - {time}, None if time in texts else time)
-    notes, skipped = _notes(
-        pl.DataFrame({str(role): loaded[i].cells for role, i in positions.items()}), table.header[time]
-    )
-    place = table.place
-    if notes is not None:
-        rows = notes.arg_true().to_numpy()
-        place = partial(_among_notes, table.place, rows - np.arange(len(rows)))
-        loaded = {i: column._replace(cells=column.cells.filter(~notes), place=place) for i, column in loaded.items()}
-    columns = {role: loaded[i]._replace(decimal=request.decimal) for role, i in positions.items()}
+    columns, skipped = _loaded(table, request, positions, as_text)
 
-    parsed: dict[str, Any] = {
-        str(key): cells for key, cells in parse_inputs(columns, [*formulas.inputs, *tests]).items()
-    }
+    numbers = parse_inputs(columns, [*formulas.inputs, *tests])
+    parsed: dict[str, Any] = {str(key): values for key, values in numbers.items()}
     if request.time_of_day is None:
         parsed["time"] = parse_stamps(columns["time"], request.time_format)
     else:
@@ -95,7 +72,33 @@ def parse_table(table: Table, formulas: Quantities, named: bool = True) -> Cells
         parsed["terminal"] = parse_flags(columns[flag])
     for key in ends:
         parsed[f"end {key}"] = parse_ends(columns[key], request.time_format, alone=key == (end and end.bare))
-    return Cells(pl.DataFrame(parsed), formulas, place, skipped)
+    return Cells(pl.DataFrame(parsed), formulas, columns["time"].place, skipped)
+
+
+def _positions(table: Table, formulas: Quantities, named: bool) -> dict[Any, int]:
+    """The column for each role: "time", "time of day", "episode", and the number of each of the formulas' names."""
+    request = formulas.request
+    roles = [("time", request.time), ("time of day", request.time_of_day), ("episode", request.episode)]
+    given = [(role, str(name)) for role, name in [*roles, *enumerate(formulas.names)] if name is not None]
+    try:
+        return {role: find_column(name, table.header) for role, name in given}
+    except ValueError as error:
+        raise ValueError(f"in {table.name}: {error}" if named else str(error)) from None
+
+
+def _loaded(table: Table, request: Request, positions: dict[Any, int], as_text: list) -> tuple[dict[Any, Column], int]:
+    """Each role's column without the rows of notes, and how many those are. Some roles must stay `as_text`."""
+    needed, time = set(positions.values()), positions["time"]
+    if request.time_of_day or not (request.time_format or "number").startswith(("epoch", *NUMBER_FORMATS)):
+        as_text = [*as_text, "time"]
+    texts = needed if request.decimal == "," else {positions[role] for role in as_text if role in positions}
+    loaded = table.columns(needed, needed - texts - {time}, None if time in texts else time)
+    columns = {role: loaded[i]._replace(decimal=request.decimal) for role, i in positions.items()}
+    notes, skipped = _notes(pl.DataFrame({str(role): one.cells for role, one in columns.items()}), table.header[time])
+    if notes is not None:
+        place = partial(_among_notes, table.place, notes.arg_true().to_numpy() - np.arange(int(notes.sum())))
+        columns = {role: one._replace(cells=one.cells.filter(~notes), place=place) for role, one in columns.items()}
+    return columns, skipped
 
 
 def joined_cells(tables: Sequence[Cells]) -> Cells:
@@ -103,10 +106,8 @@ def joined_cells(tables: Sequence[Cells]) -> Cells:
     full, formulas = [cells for cells in tables if len(cells.frame)], tables[0].formulas
     if not full:
         raise ValueError("the table has a header but no rows of data")
-    for role, name in {
-        "time": formulas.request.time,
-        **{f"end {i}": name for i, name in enumerate(formulas.names)},
-    }.items():
+    ends = {f"end {i}": name for i, name in enumerate(formulas.names)}
+    for role, name in {"time": formulas.request.time, **ends}.items():
         dtypes = [cells.frame[role].dtype for cells in full if role in cells.frame]
         if len({dtype.is_temporal() for dtype in dtypes if dtype != pl.Null}) > 1:
             raise ValueError(f"column {name!r} holds dates in some files and plain numbers in others")

@@ -83,12 +83,13 @@ def sort_cells(cells: Cells, clock: Clock | None = None) -> SortedCells:
 
 
 def clean(table: SortedCells, context: Context) -> Cleaned:
+    """Compute the formulas, settle how the episodes end, and drop the rows that lack a state or a reward."""
     cells, rows, formulas = table.cells, table.rows, table.cells.formulas
 
     def computation(pasts: Mapping[int, Past | None], terminal: Flags | None, complete: Flags) -> Computation:
         calendar = None if table.calendar is None else table.calendar[rows.order]
         lasts = final_rows(rows, context.unfinished)
-        history = History(rows.times, calendar, rows.starts, terminal, rows.indexed, complete, lasts, pasts)
+        history = History(rows.times, calendar, rows.starts, lasts, terminal, indexed, complete, pasts)
         return Computation(values, history, rows.place)
 
     indexed = np.ones(len(rows.times), bool) if rows.indexed is None else rows.indexed
@@ -103,7 +104,7 @@ def clean(table: SortedCells, context: Context) -> Cleaned:
     terminal = rows.terminal if follow_up.meaning is Flag.TERMINAL else None
     kept = formulas.complete(values, indexed if terminal is None else indexed & ~terminal)
     computing = computation({i: carry.others for i, carry in context.carries.items()}, terminal, kept)
-    columns = computing.columns(formulas, indexed, kept, terminal, context.next_inputs)
+    columns = computing.columns(formulas, context.next_inputs)
     if formulas.spans_rows:  # Only these leave a complete row without a value.
         for column in (columns.rewards, *columns.states.T):
             kept = kept & ~np.isnan(column)

@@ -1,6 +1,6 @@
 """A column whose cells are not yet interpreted, and what counts as a missing cell."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import NamedTuple, NoReturn
 
 import polars as pl
@@ -17,6 +17,8 @@ _MISSING = ["", ".", "..", "-", "--", "–", "—", "nd", "na", "n/a", "null", "
 _MISSING += [cell.lower() for cell in ERROR_CELLS]
 #: How cells are written is guessed from this many, so that the guess costs the same in a file of any size.
 SAMPLE_CELLS = 200
+#: What a column gives under each way to read it, with null where a cell does not fit.
+Readings = dict[str, pl.Series]
 
 
 class Column(NamedTuple):
@@ -30,21 +32,15 @@ class Column(NamedTuple):
     def refuse(self, row: int, complaint: str) -> NoReturn:
         """Raise an error, in whose `complaint` {cell} and {place} stand for those of the row."""
         cell = repr(str(text_cells(self.cells[row : row + 1])[0])[:QUOTED])
-        raise ValueError(
-            f"column {self.name!r} " + complaint.replace("{place}", self.place(row)).replace("{cell}", cell)
-        )
+        complaint = complaint.replace("{place}", self.place(row)).replace("{cell}", cell)
+        raise ValueError(f"column {self.name!r} {complaint}")
 
-    def complete_readings(
-        self, text: pl.Series, readings: Mapping[str, pl.Series], complaint: str
-    ) -> dict[str, pl.Series]:
+    def complete_readings(self, text: pl.Series, readings: Readings, complaint: str) -> Readings:
         """The readings of `text` that leave no cell unread. Without one, the best one's first failure is refused."""
-        complete = {way: values for way, values in readings.items() if values.null_count() == text.null_count()}
-        if not complete:
-            self.refuse(
-                (min(readings.values(), key=pl.Series.null_count).is_null() & text.is_not_null()).arg_true()[0],
-                complaint,
-            )
-        return complete
+        best = min(readings.values(), key=pl.Series.null_count)
+        if best.null_count() > text.null_count():
+            self.refuse((best.is_null() & text.is_not_null()).arg_true()[0], complaint)
+        return {way: values for way, values in readings.items() if values.null_count() == text.null_count()}
 
 
 def text_cells(cells: pl.Series) -> pl.Series:

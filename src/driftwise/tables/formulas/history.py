@@ -1,6 +1,7 @@
 """The functions of formulas that look beyond one row, to the rest of its episode."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -17,39 +18,32 @@ _LONGEST_LAG = 1 << 48
 _RELATIVE_ROUNDING, _LEAST_ROUNDING = 4e-16, 1e-12
 
 
+@dataclass
 class History:
-    """The sorted rows that formulas run over. A life is an episode, or the part of one after a terminal row.
+    """The sorted rows that formulas run over. A life is an episode, or the part of one after a terminal row."""
 
-    Args:
-        calendar: the local clock, on which cycles run.
-        starts: the first row of each episode.
-        indexed: the rows that have a time and an episode. The others take no part.
-        complete: those that have every cell that is needed. `lag` and `ewma` see only these.
-        lasts: the rows that end their episodes.
-        pasts: the episodes that reach beyond these rows, with what came before each, if anything did.
-    """
+    times: Array
+    #: The local clock, on which cycles run.
+    calendar: Array | None = None
+    #: The first row of each episode, and the rows that end one.
+    starts: Ints | None = None
+    lasts: Ints | None = None
+    terminal: Flags | None = None
+    #: The rows that have a time and an episode; and those with every cell that is needed, which `lag` and `ewma` see.
+    indexed: Any = True
+    complete: Any = True
+    #: The episodes that reach beyond these rows, with what came before each, if anything did.
+    carried: Mapping[int, Past | None] = field(default_factory=dict)
 
-    def __init__(
-        self,
-        times: Array,
-        calendar: Array | None = None,
-        starts: Ints | None = None,
-        terminal: Flags | None = None,
-        indexed: Flags | None = None,
-        complete: Flags | None = None,
-        lasts: Ints | None = None,
-        pasts: Mapping[int, Past | None] | None = None,
-    ) -> None:
-        self.times, self._calendar, self._lasts = times, calendar, lasts
-        self._indexed = np.broadcast_to(True, times.shape) if indexed is None else indexed
-        self._complete = self._indexed if complete is None else complete
-        episodes = np.append(np.zeros(1, np.int64) if starts is None else starts, len(times))
-        deaths = np.zeros(0, np.int64) if terminal is None else np.flatnonzero(terminal)
+    def __post_init__(self) -> None:
+        self.indexed, self.complete = (np.broadcast_to(one, self.times.shape) for one in (self.indexed, self.complete))
+        episodes = np.append(0 if self.starts is None else self.starts, len(self.times))
+        deaths = episodes[:0] if self.terminal is None else np.flatnonzero(self.terminal)
         #: The first row of each life, and then the number of rows.
         self._bounds = np.sort(np.append(episodes, deaths + 1))
         lives = np.arange(len(episodes)) + deaths.searchsorted(episodes)
-        self._given = {int(lives[i]): past for i, past in (pasts or {}).items() if past is not None}
-        self._last_lives = {i: int(lives[i + 1]) - 1 for i in pasts or {}}
+        self._given = {int(lives[i]): past for i, past in self.carried.items() if past is not None}
+        self._last_lives = {i: int(lives[i + 1]) - 1 for i in self.carried}
         self._memories: list[Callable[[int], Any]] = []
         #: Grows to the number of complete rows at the start of a life that `lag` and `diff` leave without a value.
         self.warm_up = 0
@@ -57,7 +51,7 @@ class History:
         self.following: Mapping[Any, Floats] | None = None
 
     def pasts(self) -> dict[int, Past]:
-        """Once the formulas have run: the past with which each episode named in `pasts` ends."""
+        """Once the formulas have run: the past with which each episode that is `carried` ends."""
         return {i: [memory(life) for memory in self._memories] for i, life in self._last_lives.items()}
 
     def warming_up(self) -> Flags:
@@ -65,7 +59,7 @@ class History:
         count, self.warm_up = self.warm_up, 0
         if not count:
             return np.broadcast_to(False, self.times.shape)
-        seen, rows = self._memory(0, np.int64), np.flatnonzero(self._complete)
+        seen, rows = self._memory(0, np.int64), np.flatnonzero(self.complete)
         bounds, early = rows.searchsorted(self._bounds), np.zeros(len(self.times), bool)
         stops = np.minimum(bounds[:-1] + np.maximum(count - seen, 0), bounds[1:])
         early[rows[spread_out(bounds[:-1], stops)[1]]] = True
@@ -74,7 +68,7 @@ class History:
 
     def next_rows(self, values: Floats, next_values: Mapping[int, float]) -> Floats:
         """Each row's successor in its life, or NaN. `next_values` has it for episodes that go on elsewhere."""
-        result = np.append(np.where(self._indexed, values, np.nan)[1:], np.nan)
+        result = np.append(np.where(self.indexed, values, np.nan)[1:], np.nan)
         result[self._bounds[1:] - 1] = np.nan
         for episode, value in next_values.items():
             low, high = self._bounds[self._last_lives[episode] :][:2]
@@ -88,28 +82,28 @@ class History:
             raise ValueError(f"the number of rows in lag must be whole; got {count}")
         count = min(int(count), _LONGEST_LAG)
         self.warm_up += count
-        return self._earlier(values, self._complete, count)
+        return self._earlier(values, self.complete, count)
 
     def diff(self, values: Any) -> Floats:
         """The change since the last row that had a value, so that nothing which a meter counted is lost."""
         self.warm_up += 1
-        return values - self._earlier(values, self._indexed & ~np.isnan(values), 1)
+        return values - self._earlier(values, self.indexed & ~np.isnan(values), 1)
 
     def ewma(self, values: Any, half_life: Any) -> Floats:
         """A moving average whose memory halves every `half_life` units of time."""
         half_life = _positive(half_life, "the half-life of ewma")
         means, seen = self._memory(np.nan), self._memory(0, self.times.dtype)
         values = frozen(np.broadcast_to(values, self.times.shape))
-        return _smooth(values, np.array(self.times), np.array(self._complete), self._bounds, half_life, means, seen)
+        return _smooth(values, np.array(self.times), np.array(self.complete), self._bounds, half_life, means, seen)
 
     def cumsum(self, values: Any) -> Floats:
         """The sum up to and including this row. A row without a value has none, and adds nothing."""
-        return _running_sums(frozen(np.where(self._indexed, values, np.nan)), self._bounds, self._memory(0.0))
+        return _running_sums(frozen(np.where(self.indexed, values, np.nan)), self._bounds, self._memory(0.0))
 
     def age(self) -> Floats:
         """The time since the first row."""
         births, born = self._memory(0, self.times.dtype), self._memory(False, bool)
-        rows = np.flatnonzero(self._indexed)
+        rows = np.flatnonzero(self.indexed)
         bounds = rows.searchsorted(self._bounds)
         fresh = ~born & (np.diff(bounds) > 0)
         births[fresh], born[fresh] = self.times[rows[bounds[:-1][fresh]]], True
@@ -117,15 +111,15 @@ class History:
 
     def last(self) -> Floats:
         """1 on the last row of an episode."""
-        assert self._lasts is not None
+        assert self.lasts is not None
         result = np.zeros(len(self.times))
-        result[self._lasts] = 1.0
+        result[self.lasts] = 1.0
         return result
 
     def phase(self, period: Any) -> Floats:
         """The position in a cycle of `period` units of time, from 0 up to 1."""
-        assert self._calendar is not None
-        cycles = self._calendar / _positive(period, "the period of phase")
+        assert self.calendar is not None
+        cycles = self.calendar / _positive(period, "the period of phase")
         # Rounding error must not turn the start of a cycle into its end.
         return np.maximum(cycles - np.floor(cycles + _RELATIVE_ROUNDING * np.abs(cycles) + _LEAST_ROUNDING), 0.0)
 

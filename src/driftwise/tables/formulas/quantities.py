@@ -67,34 +67,23 @@ class Computation(NamedTuple):
     history: History
     place: Place
 
-    def columns(
-        self,
-        formulas: Quantities,
-        indexed: Flags,
-        complete: Flags,
-        terminal: Flags | None,
-        next_inputs: Mapping[int, Floats],
-    ) -> Columns:
+    def columns(self, formulas: Quantities, next_inputs: Mapping[int, Floats]) -> Columns:
         """NaN where a row has no value. `next_inputs` has the row after each episode's last here."""
-        if formulas.reward is None:
-            rewards: Floats = np.zeros(len(indexed))
-        else:
-            if formulas.metered:
-                self.history.following = {
-                    key: self.history.next_rows(self.values[key], {i: row[at] for i, row in next_inputs.items()})
-                    for at, key in enumerate(formulas.inputs)
-                }
-            rewards = self._needed(
-                formulas.reward, complete, terminal if formulas.request.reward_kind == "amount" else None
-            )
-            self.history.following = None
-        states = stacked([self._needed(formula, complete) for formula in formulas.states])
-        actions = stacked([self._optional(one, complete) for one in formulas.actions]) if formulas.actions else None
-        lumps = None
+        history, terminal = self.history, self.history.terminal
+        if formulas.metered:
+            history.following = {
+                key: history.next_rows(self.values[key], {i: row[at] for i, row in next_inputs.items()})
+                for at, key in enumerate(formulas.inputs)
+            }
+        paying = terminal if formulas.request.reward_kind == "amount" else None
+        rewards = np.zeros(len(history.times)) if formulas.reward is None else self._needed(formulas.reward, paying)
+        history.following, lumps = None, None
+        states = stacked([self._needed(formula) for formula in formulas.states])
+        actions = stacked([self._optional(formula) for formula in formulas.actions]) if formulas.actions else None
         if formulas.lump is not None:
-            paying = complete if terminal is None else complete | (terminal & indexed)
-            lumps = self._paid(formulas.lump, self._raw(formulas.lump)[0], paying)
-        return Columns(self.history.times, states, rewards, actions, None, lumps)
+            rows = history.complete if terminal is None else history.complete | (terminal & history.indexed)
+            lumps = self._paid(formulas.lump, self._raw(formulas.lump)[0], rows)
+        return Columns(history.times, states, rewards, actions, None, lumps)
 
     def flags(self, formula: Formula) -> Flags:
         """A terminal formula. Where it has no value, it is false."""
@@ -110,21 +99,21 @@ class Computation(NamedTuple):
         """The result, and the rows that are too early in their episode to have one."""
         return formula(self.values, self.history), self.history.warming_up()
 
-    def _needed(self, formula: Formula, complete: Flags, paying: Flags | None = None) -> Floats:
-        """A state or reward on the `complete` rows, and an amount on the terminal rows that are `paying` it."""
+    def _needed(self, formula: Formula, paying: Flags | None = None) -> Floats:
+        """A state or reward on the complete rows, and an amount on the terminal rows that are `paying` it."""
         raw, early = self._raw(formula)
         if not np.isfinite(raw).all():
-            self._refuse(formula, raw, complete & ~early)
-        result = _only(raw, complete)
+            self._refuse(formula, raw, self.history.complete & ~early)
+        result = self._on_complete_rows(raw)
         return result if paying is None else np.where(paying, self._paid(formula, raw, paying), result)
 
-    def _optional(self, formula: Formula, complete: Flags) -> Floats:
+    def _optional(self, formula: Formula) -> Floats:
         """An action, which is NaN where a cell that it needs is empty."""
         raw = self._raw(formula)[0]
         if not np.isfinite(raw).all():
-            self._refuse(formula, raw, complete & ~self._unknown(formula, raw))
+            self._refuse(formula, raw, self.history.complete & ~self._unknown(formula, raw))
             raw = np.where(np.isfinite(raw), raw, np.nan)
-        return _only(raw, complete)
+        return self._on_complete_rows(raw)
 
     def _paid(self, formula: Formula, raw: Floats, paying: Flags) -> Floats:
         """What is paid at a row. Empty cells count as 0 beside others that are not, as in sales - refunds."""
@@ -140,6 +129,10 @@ class Computation(NamedTuple):
         """The rows where the formula lacks a cell, in that row or in one that it looks back to."""
         return any_empty(self.values, formula.inputs) | (np.isnan(raw) & formula.spans_rows)
 
+    def _on_complete_rows(self, values: Floats) -> Floats:
+        rows = self.history.complete
+        return np.ascontiguousarray(values) if rows.all() else np.where(rows, values, np.nan)
+
     def _refuse(self, formula: Formula, result: Floats, required: Flags) -> None:
         for row in np.flatnonzero(required & ~np.isfinite(result))[:1]:
             raise ValueError(
@@ -151,10 +144,6 @@ class Computation(NamedTuple):
 def stacked(columns: Sequence[Floats]) -> Floats:
     """Shape (n, k). A single column is not copied."""
     return columns[0][:, None] if len(columns) == 1 else np.column_stack(columns)
-
-
-def _only(values: Floats, rows: Flags) -> Floats:
-    return np.ascontiguousarray(values) if rows.all() else np.where(rows, values, np.nan)
 
 
 def _zeroed(values: Floats) -> Floats:

@@ -97,9 +97,8 @@ class _Body(NamedTuple):
                 cells = self._parsed(columns, types)
                 stamps = cells[columns.index(time)] if time in types else pl.Series([0])
                 # A row without a time may be a note, and a large real stamp has digits that a float would lose.
-                if not stamps.has_nulls() and (
-                    stamps.dtype.is_integer() or stamps.is_between(-EXACT_ABOVE, EXACT_ABOVE).all()
-                ):
+                exact = stamps.dtype.is_integer() or stamps.is_between(-EXACT_ABOVE, EXACT_ABOVE).all()
+                if exact and not stamps.has_nulls():
                     return cells
                 return self._parsed(columns, {column: dtype for column, dtype in types.items() if column != time})
             with suppress(pl.exceptions.ComputeError):

@@ -45,11 +45,8 @@ class Boundaries:
         keys = np.where(segments.continues[ranks], self._carries[ranks - 1], -1)
         linked = np.flatnonzero(self._linked[ranks]).tolist()
         carries = {i: Carry() if keys[i] < 0 else self._spill.get(keys[i]) for i in linked}
-        next_inputs = {}
-        if self._first_inputs is not None:
-            next_inputs = {
-                i: self._first_inputs[segments.order[ranks[i] + 1]] for i in linked if self._followed[ranks[i]]
-            }
+        inputs, followed = self._first_inputs, np.flatnonzero(self._followed[ranks]).tolist()
+        next_inputs = {} if inputs is None else {i: inputs[segments.order[ranks[i] + 1]] for i in followed}
         unfinished = tuple(np.flatnonzero(segments.unfinished[ranks]).tolist())
         context = Context(self._meaning, segments.inferred_end, carries, unfinished, next_inputs)
         return segments.partitions[partition], ranks, context
@@ -68,6 +65,7 @@ class Boundaries:
         self._direct[partition] = summary.direct
 
     def meaning_found(self) -> Flag:
+        """What the terminal flag means, going by all the partitions."""
         return meaning_of_flag(self._tallies, np.flatnonzero(~self._segments.continues))
 
     def joins(self) -> Flags:

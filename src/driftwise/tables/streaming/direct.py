@@ -43,15 +43,12 @@ def windows(
         lead = before if low == 0 else None
         columns = Columns.joined([lead, rows(low - offset, high - offset), after if high == size else None])
         low -= 0 if lead is None else len(lead.times)
-        data = Trajectories.of_runs(
-            columns, np.zeros(1, np.int64), np.array([position + low]), formulas.request.reward_kind
-        )
+        starts, positions = np.array([[0], [position + low]])
+        data = Trajectories.of_runs(columns, starts, positions, formulas.request.reward_kind)
         yield Chunk(data, 0, len(data), slice(first - low, last - low), total)
 
 
-def _loaded(
-    partition: Partition, formulas: Quantities, clock: Clock, only: str | None
-) -> Callable[[int, int], Columns]:
+def _loaded(partition: Partition, formulas: Quantities, clock: Clock, only: str | None) -> Callable[..., Columns]:
     """A function that gives a range of the partition's rows. With `only`, the other arrays are blank."""
     table, request = partition.table(None), formulas.request
     assert formulas.reward is not None
@@ -63,19 +60,16 @@ def _loaded(
     loaded = table.columns({*used.values(), time} if only is None else set(used.values()))
 
     def rows(low: int, high: int) -> Columns:
-        values: Values = {
-            key: loaded[i].cells.slice(low, high - low).cast(pl.Float64).to_numpy() for key, i in used.items()
-        }
+        cells = {i: column.cells[low:high] for i, column in loaded.items()}
+        values: Values = {key: cells[i].cast(pl.Float64).to_numpy() for key, i in used.items()}
         times: Array = np.broadcast_to(0.0, high - low)
         if only is None:
-            stamps = loaded[time].cells.slice(low, high - low)
+            stamps = cells[time]
             if not stamps.dtype.is_float() or request.time_format is not None:
                 stamps = parse_stamps(loaded[time]._replace(cells=stamps), request.time_format)
             times = clock.times(stamps, request.time_unit)
         arrays = {name: stacked([one(values, History(times)) for one in group]) for name, group in fields.items()}
-        blank = times[:, None]
-        return Columns(
-            times, arrays.get("states", blank), arrays.get("rewards", blank)[:, 0], arrays.get("actions"), None
-        )
+        states, rewards = (arrays.get(name, times[:, None]) for name in ("states", "rewards"))
+        return Columns(times, states, rewards[:, 0], arrays.get("actions"), None)
 
     return rows

@@ -1,6 +1,5 @@
 """The first reading of the files, which finds where each partition's rows fall in the log and what surrounds them."""
 
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -27,7 +26,7 @@ from driftwise.tables.streaming.summaries import TimeSummary, summarise_rows, su
 class Index:
     """Partitions are read once. Those with very many segments, or whose rows depend on others, are read again."""
 
-    def __init__(self, paths: Sequence[Path], request: Request, runner: Runner) -> None:
+    def __init__(self, paths: list[Path], request: Request, runner: Runner) -> None:
         cut = partial(partitions.cut, request, (partitions.PARTITION_ROWS, partitions.PARTITION_BYTES))
         found = [partition for some in runner.each("opening the files", cut, paths) for partition in some]
         self.warnings = [*dict.fromkeys(text for one in found if one.layout for text in one.layout.warnings)]

@@ -150,10 +150,8 @@ def _cut_text(request: Request, step: int, path: Path, file: BinaryIO) -> list[P
         if file.tell():
             file.readline()  # Decoding cannot start within a character.
         tail = _decoded(file, file.tell(), size, request.encoding)
-    *partitions, last = (
-        Partition(path, size, layout.header, start, stop, layout, whole) for start, stop, layout in spans
-    )
-    return [*partitions, replace(last, tail=tail_of(tail, spans[-1].layout, request.wanted, path))]
+    found = [Partition(path, size, layout.header, start, stop, layout, whole) for start, stop, layout in spans]
+    return [*found[:-1], replace(found[-1], tail=tail_of(tail, spans[-1].layout, request.wanted, path))]
 
 
 def _decoded(file: BinaryIO, start: int, stop: int, encoding: str | None) -> bytes:

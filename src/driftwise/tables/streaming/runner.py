@@ -1,11 +1,10 @@
 """Running many tasks, on local threads or on a Dask cluster, with only a few results in memory at a time."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 from driftwise.core.threads import cores, pool
@@ -33,21 +32,14 @@ class Runner:
         return Runner, ()
 
     def each(
-        self, stage: str, function: Callable[[Any], Result], items: Sequence[Any], load: Load = lambda item: item
+        self, stage: str, function: Callable[[Any], Result], items: list[Any], load: Load = lambda item: item
     ) -> Iterator[Result]:
         """`function` of each item, in order."""
-        with closing(self.run(stage, partial(_mapped, function), items, load)) as results:
-            for result in results:
-                yield from result
+        return chain.from_iterable(self.run(stage, partial(_mapped, function), items, load, _MOST_THREADS))
 
     def run(
-        self,
-        stage: str,
-        task: Callable[[list[Any]], Result],
-        items: Sequence[Any],
-        load: Load,
-        workers: int = _MOST_THREADS,
-    ) -> Generator[Result]:
+        self, stage: str, task: Callable[..., Result], items: list[Any], load: Load, workers: int
+    ) -> Iterator[Result]:
         """`task` of each of some lists of consecutive items, in order. They pass through `load` as they are sent."""
         if self.client is not None and self.client.status == "running":
             threads = max(sum(self.client.nthreads().values()), 1)
@@ -71,5 +63,5 @@ class Runner:
                 future.cancel()
 
 
-def _mapped(function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
+def _mapped(function: Callable[[Any], Result], items: list[Any]) -> list[Result]:
     return [function(item) for item in items]

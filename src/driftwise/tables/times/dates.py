@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from driftwise.tables.cells.column import Column, first_row, is_text
+from driftwise.tables.cells.column import Column, Readings, first_row, is_text
 
 Resolution = Literal["us", "ns"]
 
@@ -65,7 +65,7 @@ def utc_offsets(cells: pl.Series) -> pl.Series:
     return (60 * hours + minutes) * (words["sign"] + "60").cast(pl.Int32).fill_null(0)
 
 
-def _readings(text: pl.Series, unit: Resolution) -> dict[str, pl.Series]:
+def _readings(text: pl.Series, unit: Resolution) -> Readings:
     """The column under each order of day, month and year that a sample of it allows, tidied only if need be."""
     sample = text.gather_every(len(text) // _TRIAL_CELLS + 1)
     if sample.str.contains(r"^\d{4}-\d\d-\d\d").all():  # Of other dates, Polars would guess that the day is first.
@@ -80,7 +80,7 @@ def _readings(text: pl.Series, unit: Resolution) -> dict[str, pl.Series]:
         label for label in _ORDERS if _with_spellings(few, _ORDERS[label], unit, {}).null_count() == few.null_count()
     ]
     for tidied in (False, True) if (few == sample).all() else (True,):
-        cells, known = _tidy(text) if tidied else text, dict[str, pl.Series]()
+        cells, known = _tidy(text) if tidied else text, Readings()
         readings = {label: _with_spellings(cells, _ORDERS[label], unit, known) for label in fitting or _ORDERS}
         if any(dates.null_count() == text.null_count() for dates in readings.values()):
             break
@@ -110,7 +110,7 @@ def _tidy(text: pl.Series) -> pl.Series:
     return text
 
 
-def _with_spellings(text: pl.Series, order: str, unit: Resolution, known: dict[str, pl.Series]) -> pl.Series:
+def _with_spellings(text: pl.Series, order: str, unit: Resolution, known: Readings) -> pl.Series:
     """Datetimes, or null where no spelling fits. `known` keeps what each pattern gave, as orders may share one."""
     dates = pl.Series(dtype=pl.Datetime(unit)).extend_constant(None, len(text))
     for _ in range(_MAX_SPELLINGS):
