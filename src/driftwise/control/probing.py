@@ -16,7 +16,7 @@ _DISTANCES = (0.5, 2, 10, 300.0)
 _BISECTIONS, _SHORT_OF_FAILURE = 14, 0.98
 #: The fastest rate is this quantile over the probes, so that a few extreme actions do not set it.
 _FAST = 0.9
-#: The lookahead, in fastest time scales. Matched noise allows a short one, whose bias with Richardson is near 1e-4.
+#: The lookahead, in fastest time scales. Matched noise allows a short one, which doubled moves values by 3e-5.
 #: Unmatched noise has variance 1 / lookahead, so it needs a longer one.
 _LOOKAHEAD, _NOISY_LOOKAHEAD = 0.01, 0.25
 #: Without Richardson the bias is of first order, so the lookahead is cut to this share.

@@ -17,7 +17,7 @@ from driftwise.bases.storage import pack_space, unpack_space
 from driftwise.core.arrays import Floats, Ints
 from driftwise.core.threads import single_threaded_blas
 from driftwise.effects.exploration import EXPLORE
-from driftwise.effects.regression import Regression, standardised
+from driftwise.effects.regression import RIDGE, Regression, standardised
 from driftwise.effects.stepwise import forward_selection
 from driftwise.effects.terms import FEW_STATES, advantage_products, term_spaces
 from driftwise.logs.between.windows import Rule, Windows, residuals
@@ -98,7 +98,7 @@ def _centred_fit(gram: Floats, noise: Floats, centring: int) -> Floats:
     """Coefficients (m,) of the terms, of which the first `centring` depend on the state alone."""
     scale, square, scores, noise = standardised(gram, noise)
     # Taking from each term its mean given the state makes the advantage average to zero under the policy.
-    given_state = np.linalg.inv(square[:centring, :centring] + 1e-10 * np.eye(centring))
+    given_state = np.linalg.inv(square[:centring, :centring] + RIDGE * np.eye(centring))
     centred = np.vstack([-given_state @ square[:centring, centring:], np.eye(len(scale) - centring)])
     reward_left = gram[-2, -2] - scores[:centring, 0] @ given_state @ scores[:centring, 0]
     square, (reward, residual) = centred.T @ square @ centred, scores.T @ centred

@@ -6,6 +6,7 @@ import numpy as np
 
 from driftwise.bases.space import Space
 from driftwise.core.arrays import Floats, Ints
+from driftwise.effects.regression import RIDGE
 from driftwise.logs.chunks import Chunk
 from driftwise.logs.domain import Domain
 from driftwise.logs.passes import Log, sample_of
@@ -74,7 +75,7 @@ def _own_share(inputs: Floats, action: Floats) -> float:
     enough = free.sum() > _ROWS_PER_FIT * inputs.shape[1] and action[free].std() > _SATURATED * action.std()
     fitted = free if enough else slice(None)
     part = inputs[fitted]
-    guess = inputs @ np.linalg.solve(part.T @ part + 1e-10 * np.eye(part.shape[1]), part.T @ action[fitted])
+    guess = inputs @ np.linalg.solve(part.T @ part + RIDGE * np.eye(part.shape[1]), part.T @ action[fitted])
     variances = []
     for band in np.array_split(np.argsort(guess, kind="stable"), _BANDS):
         u, v = guess[band] - guess[band].mean(), action[band] - action[band].mean()

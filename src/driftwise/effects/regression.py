@@ -22,6 +22,8 @@ _BATCH = 2048
 _WORK = 2e11
 #: Every row is given this share of the mean variance, so that a row whose target is zero still counts as noisy.
 _VARIANCE_FLOOR = 0.5
+#: Added to a Gram matrix of terms scaled to about 1, so that collinear ones are harmless; and the like for `lstsq`.
+RIDGE, _RCOND = 1e-10, 1e-13
 #: From a chunk, its windows and n of its rows to what is regressed, per unit of time, shape (t, n).
 Targets = Callable[[Chunk, Windows, Ints], Floats]
 
@@ -77,7 +79,7 @@ class Regression:
         for sums in (gram, *halves):
             coefficients = np.zeros((m, len(chosen)))
             for t, own in enumerate(map(np.flatnonzero, chosen)):
-                coefficients[own, t] = np.linalg.lstsq(sums[np.ix_(own, own)], sums[own, m + t], rcond=1e-13)[0]
+                coefficients[own, t] = np.linalg.lstsq(sums[np.ix_(own, own)], sums[own, m + t], rcond=_RCOND)[0]
             fits.append(replace(reduced, coefficients=coefficients[used]))
         return fits
 

@@ -6,12 +6,14 @@ from driftwise.core.arrays import Floats
 
 #: A budget: each pick costs two products with the Gram matrix.
 _MAX_PICKS = 120
-#: The squared z score that a term needs: a two-sided test at 0.16%.
+#: The squared z score that a term needs: a two-sided test at 0.16%, so about one false term in 600.
 _EVIDENCE = 10.0
 #: A term within this share of the best gain is taken in its place, if it is simpler.
 _NEAR_TIE = 0.03
 #: A squared length below this is rounding in the Gram matrix: about the root of the machine's precision.
 _COLLINEAR = 1e-8
+#: With this share of the sum of squares left, the fit is exact but for rounding.
+_EXACT = 1e-9
 
 
 def forward_selection(square: Floats, target: Floats, noise: Floats, left: float) -> Floats:
@@ -22,7 +24,7 @@ def forward_selection(square: Floats, target: Floats, noise: Floats, left: float
     """
     directions = np.zeros((len(target), 0))  # Orthonormal under `square`, and spanning what is picked.
     start = left
-    while directions.shape[1] < _MAX_PICKS and left > 1e-9 * start:
+    while directions.shape[1] < _MAX_PICKS and left > _EXACT * start:
         overlap = square @ directions
         length = np.diag(square) - np.sum(overlap**2, axis=1)
         score = target - overlap @ (target @ directions)

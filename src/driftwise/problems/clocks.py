@@ -21,7 +21,7 @@ def clock(kind: str, rows: int, step: float, rng: np.random.Generator) -> Floats
         case "random":
             steps = rng.exponential(size=rows)
         case "bursty":
-            steps = np.where(rng.random(rows) < 0.1, 15.0, 1.0) / 2.4
+            steps = np.where(rng.random(rows) < 0.1, 15.0, 1.0) / 2.4  # Their mean.
         case _:
             raise ValueError(f"clock must be one of {', '.join(CLOCKS)}; got {kind!r}")
     return (np.cumsum(steps) - steps[0]) * step

@@ -12,6 +12,11 @@ from driftwise.problems.process import Process, Reward
 from driftwise.problems.scalar import truth_on_grid
 
 _SQUARE = Reward(quadratic=1.0)
+#: Panels of the integral over time, in horizons: short ones first, where wiggles die away, and then even ones, which
+#: follow oscillations, until the discount is 2e-14. With this many Gauss nodes each, closed forms are met to 1e-9.
+_PANELS, _NODES = np.concatenate([[0], np.geomspace(1e-4, 0.5, 14), np.arange(1, 32, 0.5)]), 8
+#: A grid in standard deviations, beyond which lies 2e-19 of the mass. It meets the integral to 1e-5.
+_GRID = np.linspace(-9, 9, 20_001)
 
 
 class _Gaussian(Process):
@@ -23,9 +28,7 @@ class _Gaussian(Process):
         if not isinstance(self.reward, Reward):
             raise ValueError(f"the true value of {type(self).__name__} is known only for a problems.Reward")
         linear, square, waves = self.reward.parts(self.dimension)
-        # Short panels first, where wiggles die away; then even ones, which follow oscillations.
-        edges = np.concatenate([[0], np.geomspace(1e-4, 0.5, 14), np.arange(1, 32, 0.5)]) / beta
-        nodes, weights = np.polynomial.legendre.leggauss(8)
+        edges, (nodes, weights) = _PANELS / beta, np.polynomial.legendre.leggauss(_NODES)
         halves = np.diff(edges)[:, None] / 2
         value, gradient = np.zeros(len(x)), np.zeros(x.shape)
         for t, weight in zip((edges[:-1, None] + halves * (nodes + 1)).flat, (halves * weights).flat, strict=True):
@@ -73,7 +76,7 @@ class OrnsteinUhlenbeck(_Gaussian):
     def truth(self, x: Floats, beta: float) -> tuple[Floats, Floats]:
         if self.dimension > 1 or isinstance(self.reward, Reward):
             return super().truth(x, beta)
-        grid = np.linspace(-9, 9, 20_001) * self._spread
+        grid = _GRID * self._spread
         return truth_on_grid(grid, -self.rate * grid, self.volatility**2, self.reward, x, beta)
 
 

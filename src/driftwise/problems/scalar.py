@@ -10,6 +10,9 @@ from driftwise.core.arrays import Floats
 from driftwise.core.compiled import kernel
 from driftwise.problems.process import Process, Reward
 
+#: The longest of the double well's inner steps: a hundredth of the time in which a well pulls the state back.
+_WELL_STEP = 0.005
+
 
 def truth_on_grid(
     grid: Floats, drift: Floats, variance: Floats | float, reward: Callable[[Floats], Floats], x: Floats, beta: float
@@ -44,6 +47,7 @@ class CIR(Process):
         return _cir_paths(starts, np.exp(-self.rate * steps), self.mean, self._scale, rng)
 
     def truth(self, x: Floats, beta: float) -> tuple[Floats, Floats]:
+        # The density falls as exp(−x / scale), so nothing is left at the far end.
         grid = np.linspace(0, 3 * self.mean + 40 * self._scale, 40_001)
         return truth_on_grid(grid, self.rate * (self.mean - grid), self.volatility**2 * grid, self.reward, x, beta)
 
@@ -89,7 +93,7 @@ def _well_paths(starts: Floats, steps: Floats, volatility: float, rng: np.random
     for e in range(len(starts)):
         x[e, 0, 0] = now = starts[e, 0]
         for k in range(steps.shape[1]):
-            count = int(steps[e, k] / 0.005) + 1
+            count = int(steps[e, k] / _WELL_STEP) + 1
             h = steps[e, k] / count
             for _ in range(count):
                 moved = now + (now - now**3) * h + volatility * np.sqrt(h) * rng.standard_normal()

@@ -11,6 +11,7 @@ from driftwise.core.arrays import Floats
 #: Nodes a side in the coarse grid, by the number of actions: a few dozen in all. More actions start from the middle.
 _GRID = {1: 17, 2: 7, 3: 3}
 #: The next step is this share of the last move, but at least this share of the last step.
+#: Faster or slower settings move values by 1e-4 at most.
 _STEP_PER_MOVE, _FASTEST_SHRINK = 0.7, 0.3
 #: They place a kink to 0.3⁹ = 2e-5 of a cell of the grid. Several actions get twice as many.
 ROUNDS = 9

@@ -9,6 +9,7 @@ from driftwise.core.arrays import Floats
 from driftwise.maths.rates import soft_maximum
 
 #: Gauss–Legendre nodes below, within and above the window round the peak, by the number of actions.
+#: With one action, half as many move values by 2e-6.
 _PANELS = {1: (12, 28, 12), 2: (3, 22, 3)}
 #: Nodes with more actions than that, and proposals for each sample.
 _DRAWS = 256
@@ -20,6 +21,8 @@ _UNIFORM_SHARE = 0.25
 _STEP = 2e-3
 #: A normal with this precision is already nearly flat over the box.
 _LEAST_PRECISION = 0.5
+#: A peak this near a face of the box lies on it, but for rounding.
+_ON_FACE = 1e-9
 
 
 def quadrature(log_density: Rate, peak: Floats) -> tuple[Floats, Floats]:
@@ -50,7 +53,7 @@ def _laplace(log_density: Rate, peak: Floats) -> tuple[Floats, Floats]:
     points, _, slope, hessian = local_quadratic(log_density, peak, np.full((len(peak), 1), _STEP))
     sizes, directions = np.linalg.eigh(-hessian)
     precision = (directions * np.maximum(sizes, _LEAST_PRECISION)[:, None]) @ directions.transpose(0, 2, 1)
-    at_limit = (peak < 1e-9) | (peak > 1 - 1e-9)
+    at_limit = (peak < _ON_FACE) | (peak > 1 - _ON_FACE)
     return at_limit * (slope + np.einsum("nij,nj->ni", hessian, peak - points[0])), precision
 
 

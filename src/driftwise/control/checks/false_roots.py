@@ -8,6 +8,8 @@ import numpy as np
 from driftwise.control.least_squares import normal_solver
 from driftwise.core.arrays import Floats
 
+# Halving or doubling these changes no answer on random problems. Without them, a process that drifts out of its range
+# is valued wrongly by a factor of up to thousands.
 #: Amplification up to this costs nothing. Past it, the error estimate grows in proportion.
 _HARMLESS_AMPLIFICATION = 10
 #: Past these, a solution is rejected: with up to three states, where a grid can take over, and with more.

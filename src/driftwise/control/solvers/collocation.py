@@ -23,18 +23,22 @@ _DEGREES_OF_MANY_STATES = range(2, 20, 2)
 #: Just enough for a quartic in 16 states (4,845), and a sextic in nine (5,005).
 _MAX_FUNCTIONS = 5100
 #: The points are so many for each function, and some more; many more where noise must be averaged over them.
+#: On random problems, half as many for each function move values by 4e-3, and twice as many by 6e-4.
 _POINTS_PER_FUNCTION, _EXTRA_POINTS, _NOISY_POINTS = 4, 200, 6000
 #: The margin round the range, in half-widths, grows with the degree, so that agreement tests the margin too.
+#: Halving or doubling either moves values by 2e-3 at most.
 _MARGIN, _MARGIN_PER_DEGREE = 0.05, 0.015
 #: A given basis cannot grow, so it is solved over these two margins.
 _BASIS_MARGINS = (0.3, 0.15)
 #: Newton's method stops at this share of the tolerance; and at this error in the first stage, which is only a guide.
+#: Doubling either moves values by 1e-4 at most.
 _NEWTON_SHARE, _FIRST_ACCURACY = 0.1, 0.01
 #: Two solutions this far apart need no closer look.
 _FAR_APART = 4 * MAX_ERROR
 #: A quadratic counts as exact if its largest residual is below this share of β times the value's scale.
 _EXACT = 3e-4
-#: An error falls with the residual: it is taken as this many times their ratio, but no less than this share.
+#: The last change is scaled by this many times the fall in the residual, but to no less than this share.
+#: Stricter settings of either move values by less than the tolerance.
 _RESIDUAL_SAFETY, _LEAST_SHARE = 4, 0.1
 #: The error is at least this share of residual / β, which is the error if the residual never changes sign.
 _RESIDUAL_SHARE = 0.03

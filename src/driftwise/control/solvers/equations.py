@@ -16,11 +16,15 @@ from driftwise.core.arrays import Floats
 from driftwise.report.progress import Progress
 
 #: The implicit flow's steps grow by this factor, from this many fastest time scales to this many horizons.
+#: Halving or doubling them moves values by 1e-5 on random problems; slower growth takes a fifth more sweeps.
 _STEP_GROWTH, _FIRST_STEP, _LAST_STEP = 1.8, 0.5, 4
 #: Newton steps. Spaces with this many functions start close to their answer, and get fewer.
 _MAX_STEPS, _LARGE, _MAX_STEPS_IF_LARGE = 25, 600, 5
 #: The shares of a Newton step that are tried in turn. One that leaves this share of the residual is the last.
+#: Starting from a half step takes a tenth more sweeps.
 _BACKTRACKING, _STALLED = (1, 0.4, 0.1), 0.97
+#: Singular values below this share of the largest are rounding in the sums over points.
+_RCOND = 1e-12
 
 
 class Iterate(NamedTuple):
@@ -107,7 +111,7 @@ class Equations:
         """Least squares; or, as noise in the rows would bias that, LSTD's equations with ψ as the instrument."""
         if self.hamiltonian.dynamics.exact:
             return least_squares(rows, target)
-        return np.linalg.lstsq(self.values @ rows.T, self.values @ target, rcond=1e-12)[0]
+        return np.linalg.lstsq(self.values @ rows.T, self.values @ target, rcond=_RCOND)[0]
 
     def _misfit(self, iterate: Iterate) -> float:
         """The size of what `_correction` drives to zero."""

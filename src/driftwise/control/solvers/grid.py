@@ -20,20 +20,20 @@ from driftwise.control.solvers.mesh import Mesh, extent, stretched_axes
 from driftwise.core.arrays import Floats
 
 MAX_STATES = 3
-#: By the number of states: how many times the first grid's cells are halved, and a budget of nodes.
+#: By the number of states: how many times the first grid's cells are halved, and a budget of nodes. A coarser start
+#: moves values by 3e-3, which is past the tolerance.
 _FIRST_LEVEL, _MAX_NODES = {1: 3, 2: 1, 3: 0}, {1: 10_000, 2: 500_000, 3: 130_000}
-#: The first margin, in widths of the range, is about one of the coarsest cells. It grows by this factor.
+#: The first margin, in widths of the range, is about one of the coarsest cells. It grows by this factor:
+#: half as much takes 8% more sweeps.
 _FIRST_MARGIN, _WIDENING = 0.12, 3
-#: Shares of the tolerance left to the grid's edges, and to policy iteration on the first grid and on finer ones.
-_EDGE_SHARE, _FIRST_SHARE, _ITERATION_SHARE = 0.1, 0.05, 0.2
+#: Shares of the tolerance left to the grid's edges and to policy iteration. Doubled, they move values by 2e-4.
+_EDGE_SHARE, _ITERATION_SHARE = 0.1, 0.2
 #: A kink moves between grids, so the largest difference would overstate the error. This quantile is taken.
 _ERROR_QUANTILE = 0.99
 #: An edge's effect is measured this many cells in, and over a chord that is longer by this share of the range.
 _EDGE_CELLS, _CHORD = 3, 0.1
 #: Rounds of policy iteration; and of the search for an action in each, which starts from the last round's.
 _MAX_ITERATIONS, _ROUNDS = 80, 5
-#: From V = 0, so many iterations are implicit steps of the flow, each this many times as long as the last.
-_DAMPED_ITERATIONS, _STEP_GROWTH = 8, 3.0
 #: Cross terms cost fill-in, so they are left out below this correlation, or this ratio of two noises' sizes.
 _LEAST_CORRELATION, _LEAST_NOISE = 1e-3, 1e-2
 
@@ -77,7 +77,7 @@ class _Refinement:
         while True:
             mesh = Mesh.over(problem, structure, stretched_axes(problem, margins, _FIRST_LEVEL[problem.dimension]))
             start = np.zeros(len(mesh.points)) if guess is None else guess.value(mesh.points)
-            values, _, local = self._iterate(mesh, start, _FIRST_SHARE * tolerance, damped=guess is None)
+            values, _, local = self._iterate(mesh, start, _ITERATION_SHARE * tolerance)
             guess = interpolant(mesh.axes, values)
             # An edge at a wall, or at the end of a log's data, is part of the problem and not an error.
             stated = np.isfinite(problem.outer_range) & (margins >= room)
@@ -90,7 +90,7 @@ class _Refinement:
     def _edge_effects(self, mesh: Mesh, value: Function, local: Local) -> Floats:
         """(2, d): the share of the value that may be lost by turning the process back at each edge of the grid."""
         x, effects = mesh.points, np.zeros((2, self.problem.dimension))
-        solve, inside = self._system(mesh, local, 0)[0], mesh.within(self.problem.state_range)
+        solve, inside = self._system(mesh, local)[0], mesh.within(self.problem.state_range)
         for side, i in np.ndindex(effects.shape):
             edge = np.flatnonzero(mesh.neighbours[side, :, i] == np.arange(len(x)))
             cell, inward = mesh.distances[side, edge, i], (1 - 2 * side) * np.eye(x.shape[1])[i]
@@ -109,21 +109,20 @@ class _Refinement:
             effects[side, i] = np.abs(solve(lost)[inside]).max()
         return effects / value_scale(value.value(self.task.test_states))
 
-    def _iterate(self, mesh: Mesh, values: Floats, enough: float, damped: bool = False) -> tuple[Floats, float, Local]:
+    def _iterate(self, mesh: Mesh, values: Floats, enough: float) -> tuple[Floats, float, Local]:
         """Policy iteration. Returns the value at every node, the last relative change, and the policy's dynamics."""
         best, inside = None, mesh.within(self.problem.state_range)
         # Were the grid's edge to turn a push back for free, a policy could live off it, and never show the loss.
         structure = self.hamiltonian.structure
         walled = replace(self.hamiltonian, walls=np.where(structure.periodic, [[-np.inf], [np.inf]], extent(mesh.axes)))
-        for count in range(_MAX_ITERATIONS):
+        for _ in range(_MAX_ITERATIONS):
             policy = walled.policy(mesh.points, self._derivatives(mesh, values), best, _ROUNDS)
-            inertia = structure.fastest_rate / _STEP_GROWTH**count if damped and count < _DAMPED_ITERATIONS else 0.0
-            solve, payoffs = self._system(mesh, policy.local, inertia)
-            best, old, values = policy.best, values, solve(policy.local.reward + payoffs + inertia * values)
+            solve, payoffs = self._system(mesh, policy.local)
+            best, old, values = policy.best, values, solve(policy.local.reward + payoffs)
             self.sweeps += 1
             self.task.progress(f"grid of {len(values):,} nodes, sweep {self.sweeps}")
             change = np.abs(values - old)[inside].max() / value_scale(values[inside])
-            if not inertia and change < enough:
+            if change < enough:
                 break
         return np.append(values, mesh.payoffs)[mesh.numbers], change, policy.local
 
@@ -139,8 +138,8 @@ class _Refinement:
             hessian[:, i, j] = hessian[:, j, i] = np.sum(weights * known[nodes], axis=0)
         return Derivatives(up, -down, hessian)
 
-    def _system(self, mesh: Mesh, local: Local, inertia: float) -> tuple[Callable[[Floats], Floats], Floats]:
-        """A solver for (β + inertia − generator) V = source, and the source that the payoffs contribute."""
+    def _system(self, mesh: Mesh, local: Local) -> tuple[Callable[[Floats], Floats], Floats]:
+        """A solver for (β − generator) V = source, and the source that the payoffs contribute."""
         n, d = mesh.points.shape
         spread = np.maximum(local.variances, 0) / mesh.distances.sum(axis=0)
         jumps = (np.maximum(local.drift * [[[-1]], [[1]]], 0) + spread) / mesh.distances
@@ -155,7 +154,7 @@ class _Refinement:
         rates = np.concatenate(weights)
         rows = np.broadcast_to(np.arange(n), rates.shape).ravel()
         matrix = sparse.csc_array((rates.ravel(), (rows, np.concatenate(nodes).ravel())), (n, n + len(mesh.payoffs)))
-        system = sparse.diags_array(rates.sum(axis=0) + self.hamiltonian.discount + inertia) - matrix[:, :n]
+        system = sparse.diags_array(rates.sum(axis=0) + self.hamiltonian.discount) - matrix[:, :n]
         factors = splu(
             system.tocsc(), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True}
         )

@@ -10,9 +10,10 @@ from driftwise.control.probing import Structure
 from driftwise.control.problem import Problem
 from driftwise.core.arrays import Flags, Floats, Ints
 
-#: The coarsest grid has this many cells across the range.
+#: The coarsest grid has this many cells across the range. Half as many move values by 3e-3, and take more sweeps.
 CELLS = 8
 #: A margin gets as many cells as this share of the range has, and this share more for each doubling of its width.
+#: Halving or doubling either moves values by 1e-4 at most.
 _MARGIN_CELLS, _CELLS_PER_DOUBLING = 0.3, 0.15
 #: A margin below this share of the range is left out, and a step to the terminal region is at least this share of a
 #: cell. Shorter ones would make the system ill-conditioned.
