@@ -83,9 +83,10 @@ def learn_problems(data: Trajectories, beta: float) -> list[LearnedDiffusion]:
         "policy": policy,
         "band": band,
     }
+    rates = list(map(at_start, rewards, drifts)) if amounts else rewards
     return [
-        LearnedDiffusion(at_start(drift, drift), _root(noise), at_start(reward, drift) if amounts else reward, **limits)
-        for reward, drift, noise in zip(rewards, drifts, noises, strict=True)
+        LearnedDiffusion(at_start(drift, drift), _volatility(noise), rate, **limits)
+        for rate, drift, noise in zip(rates, drifts, noises, strict=True)
     ]
 
 
@@ -116,7 +117,7 @@ def _prepared(data: Trajectories, beta: float) -> tuple[Rule, Support, Support, 
     return Rule(beta, 2, find_spacing(data, summary, beta).unweighted()), states, actions, blank
 
 
-def _root(fit: Regression) -> Model:
+def _volatility(fit: Regression) -> Model:
     """The volatility, from a fit of the lower triangle of its square."""
 
     def volatility(x: Floats, a: Floats) -> Floats:

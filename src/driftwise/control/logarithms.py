@@ -38,6 +38,7 @@ def scaling_states(problem: Problem, beta: float, seed: int) -> Flags:
 
 
 def to_logs(x: Floats, logs: Flags) -> Floats:
+    """States (..., d), with the columns `logs` (d,) replaced by their logarithms."""
     if (x[..., logs] <= 0).any():
         raise ValueError(f"the states {np.flatnonzero(logs).tolist()} of this problem must be positive")
     return np.log(x, out=x.astype(float), where=logs)

@@ -169,12 +169,14 @@ class Solution(Result):
         return [Section("Value and policy", caption, self.plot())]
 
     def _actions(self, x: Floats, pick: Callable[[Rate, ActionSet], Floats]) -> Floats:
+        """Actions (n, k), picked in batches by the rate and the set of actions at each state."""
         x = x.clip(*self.reach)
         parts = [pick(*self.rates.objective(x[rows])) for rows in batches(len(x), _BATCH)]
         return np.concatenate([np.zeros((0, self.action_range.shape[1])), *parts])
 
     @property
     def _around(self) -> Floats:
+        """The range and its margin, in the solver's coordinates, shape (2, d)."""
         inner = to_logs(self.state_range, self.logs)
         return inner + _MARGIN * np.ptp(inner, axis=0) * [[-1], [1]]
 

@@ -12,7 +12,7 @@ _STEP = 0.05
 #: The duration assumed where none is given. It sets the step only for a problem that is slower still.
 _LONG_TIME = 1e3
 #: The drift at a wall is measured over this share of a step; and an action must change it by this share to be eased.
-_GAUGE_SHARE, _LEAST_RELIEF = 0.02, 1e-6
+_LOOKAHEAD_SHARE, _LEAST_RELIEF = 0.02, 1e-6
 
 
 def natural_step(problem: Problem, duration: float | None, seed: int) -> float:
@@ -26,13 +26,13 @@ class Stepper:
 
     def __init__(self, problem: Problem, step: float, seed: int) -> None:
         self.problem, self.step = problem, step
-        self._gauge = Lookahead(problem, 0.0, _GAUGE_SHARE * step, False, seed) if problem.walls else None
+        self._lookahead = Lookahead(problem, 0.0, _LOOKAHEAD_SHARE * step, False, seed) if problem.walls else None
 
     def __call__(self, x: Floats, a: Floats, rng: np.random.Generator) -> tuple[Floats, Floats, Floats, Flags]:
         """The actions as they could be taken, the later states, the amounts earned, and which have stopped."""
         problem = self.problem
         a = problem.actions(x).nearest(a)
-        a = a if self._gauge is None else self._short_of_walls(self._gauge, x, a)
+        a = a if self._lookahead is None else self._short_of_walls(self._lookahead, x, a)
         later = problem.advance(x, a, self.step, rng).clip(*problem.wall_range)
         beyond = later + NEGLIGIBLE * (later - x)
         ends, earned = problem.stopped(beyond), problem.rewards(x, a) * self.step
@@ -43,13 +43,13 @@ class Stepper:
             earned[ends] += problem.payoffs(later[ends])
         return a, later, earned, ends
 
-    def _short_of_walls(self, gauge: Lookahead, x: Floats, a: Floats) -> Floats:
+    def _short_of_walls(self, lookahead: Lookahead, x: Floats, a: Floats) -> Floats:
         """Move each action towards the one that best avoids a wall, just far enough to stop at it."""
         problem = self.problem
         low, high = problem.actions(x).limits
         one = np.eye(a.shape[1], dtype=bool)[:, None]
         options = np.concatenate([a[None], np.where(one, low, a), np.where(one, high, a)])
-        later = x + self.step * gauge.local(x, options).drift
+        later = x + self.step * lookahead.local(x, options).drift
         side = np.sign(later[0] - later[0].clip(*problem.wall_range))
         beyond = np.sum(side * (later - later[0].clip(*problem.wall_range)), axis=2)
         best, rows = beyond.argmin(axis=0), np.arange(len(x))

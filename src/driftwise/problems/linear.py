@@ -95,6 +95,7 @@ class Oscillator(_Gaussian):
         return self.volatility**2 / (2 * self.damping) * np.array([self.frequency**-2, 1.0])
 
     def _moments(self, t: Floats) -> tuple[Floats, Floats]:
+        """The transition matrix and the covariance after times t, each (..., 2, 2)."""
         turning = np.emath.sqrt(self.frequency**2 - self.damping**2 / 4)
         centred = np.array([[self.damping / 2, 1], [-(self.frequency**2), -self.damping / 2]])
         t = t[..., None, None]

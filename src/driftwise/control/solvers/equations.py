@@ -21,7 +21,7 @@ _STEP_GROWTH, _FIRST_STEP, _LAST_STEP = 1.8, 0.5, 4
 #: Newton steps. Spaces with this many functions start close to their answer, and get fewer.
 _MAX_STEPS, _LARGE, _MAX_STEPS_IF_LARGE = 25, 600, 5
 #: The shares of a Newton step that are tried in turn. One that leaves this share of the residual is the last.
-#: Starting from a half step takes a tenth more sweeps.
+#: Halving the shorter two takes a tenth more sweeps.
 _BACKTRACKING, _STALLED = (1, 0.4, 0.1), 0.97
 #: Singular values below this share of the largest are rounding in the sums over points.
 _RCOND = 1e-12

@@ -24,7 +24,7 @@ MAX_STATES = 3
 #: moves values by 3e-3, which is past the tolerance.
 _FIRST_LEVEL, _MAX_NODES = {1: 3, 2: 1, 3: 0}, {1: 10_000, 2: 500_000, 3: 130_000}
 #: The first margin, in widths of the range, is about one of the coarsest cells. It grows by this factor:
-#: half as much takes 8% more sweeps.
+#: doubling it instead takes 8% more sweeps.
 _FIRST_MARGIN, _WIDENING = 0.12, 3
 #: Shares of the tolerance left to the grid's edges and to policy iteration. Doubled, they move values by 2e-4.
 _EDGE_SHARE, _ITERATION_SHARE = 0.1, 0.2

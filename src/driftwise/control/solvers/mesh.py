@@ -18,7 +18,7 @@ _MARGIN_CELLS, _CELLS_PER_DOUBLING = 0.3, 0.15
 #: A margin below this share of the range is left out, and a step to the terminal region is at least this share of a
 #: cell. Shorter ones would make the system ill-conditioned.
 _SLIVER = 1e-3
-#: A bracket for the cells' growth rate that holds the thinnest and the widest margin. Bisection never lands on 0.
+#: A bracket for the cells' growth rate that holds the thinnest and the widest margin.
 _GROWTH_BRACKET = (-2e3, 200.1)
 
 

@@ -37,6 +37,7 @@ class Points:
 
     @property
     def box(self) -> Floats:
+        """The lowest and highest of each state, shape (2, d)."""
         return np.array([self.all.min(axis=0), self.all.max(axis=0)])
 
 
@@ -50,6 +51,7 @@ class LinearProcess:
 
     @classmethod
     def still(cls, width: int) -> "LinearProcess":
+        """One that stays where it is."""
         return cls(np.zeros((width, width)), np.zeros(width), np.zeros((width, width)))
 
     @classmethod
