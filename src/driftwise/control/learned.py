@@ -83,7 +83,7 @@ def learn_problems(data: Trajectories, beta: float) -> list[LearnedDiffusion]:
         "policy": policy,
         "band": band,
     }
-    rates = list(map(at_start, rewards, drifts)) if amounts else rewards
+    rates = [at_start(reward, drift) if amounts else reward for reward, drift in zip(rewards, drifts, strict=True)]
     return [
         LearnedDiffusion(at_start(drift, drift), _volatility(noise), rate, **limits)
         for rate, drift, noise in zip(rates, drifts, noises, strict=True)
