@@ -3,7 +3,17 @@
 import numpy as np
 import polars as pl
 import pytest
-from log_families import FAMILIES, by_person, cohorts, cohorts_with_ends, errors, events, one_path, ornstein_uhlenbeck
+from log_families import (
+    FAMILIES,
+    by_person,
+    chain_value,
+    cohorts,
+    cohorts_with_ends,
+    errors,
+    events,
+    one_path,
+    ornstein_uhlenbeck,
+)
 from scipy.linalg import expm
 from scipy.optimize import minimize
 from truths import DATA, controlled, needs_data
@@ -63,7 +73,7 @@ def test_one_argument_overrules_the_guess_of_a_held_rate():
         dw.evaluate(dw.Trajectories(times, on, 2.0 * on, reward_kind=kind), discount_rate=0.05).value([0])[0]
         for kind in ("rate", "sampled")
     )
-    assert (held, sampled) == pytest.approx((1.284, 20), rel=0.03)
+    assert (held, sampled) == pytest.approx((1.284, 20), rel=0.05)  # Interpolated, each step earns half.
 
 
 def test_a_step_is_a_gap_only_if_it_is_far_too_long_for_its_own_state():
@@ -176,6 +186,70 @@ def test_a_noisy_wear_reading_never_gives_an_impossible_life():
     left = -np.expm1(-0.001 * (lives[unit] - 1 - time)) / 0.001
     near = (np.abs(data.states[:, 0] - 0.4) < 0.1) & (wear < 1)
     assert fit.value(data.states[near]).mean() == pytest.approx(left[near].mean(), rel=0.05)
+
+
+@pytest.mark.parametrize("paid", ["lumps", "amount"])
+def test_cells_that_are_missing_at_random_bias_nothing(paid):
+    rng = np.random.default_rng(0)
+    pace, starts = rng.choice([0.5, 2], 3000), rng.uniform(0, 30, 3000)
+    people = np.repeat(np.arange(3000), rng.poisson(pace * (48 - starts)))
+    people, times = by_person(np.append(np.arange(3000), people), np.append(starts, rng.uniform(starts[people], 48)))
+    x = np.where(rng.random(len(times)) < 0.2, np.nan, pace[people])
+    earned = {"rewards": 10 * pace[people] * np.diff(times, append=0).clip(0), "reward_kind": "amount"}
+    money = {"lumps": 10 + 0 * times, "ends": 48} if paid == "lumps" else earned
+    fit = dw.evaluate(dw.Trajectories(times, x, episodes=people, **money), discount_rate=0.1)
+    np.testing.assert_allclose(fit.value([0.5, 2]), [50, 200], rtol=0.025)
+
+
+def test_pauses_between_bursts_are_not_interpolated():
+    times = np.cumsum(np.where(np.arange(400_000) % 10 == 9, 3, 0.02))
+    x = ornstein_uhlenbeck(np.random.default_rng(0), times, 1)
+    fit = dw.evaluate(dw.Trajectories(times, x, x), discount_rate=0.5)
+    assert fit.diagnostics.gaps == 40_000
+    assert np.diff(fit.value([-1, 1]))[0] / 2 == pytest.approx(1 / 1.5, rel=0.05)
+
+
+def test_rows_that_come_sooner_when_the_path_rises_do_not_bias_the_value():
+    """Interpolating would value the middle at about 0.1."""
+    rng, times = np.random.default_rng(0), np.arange(4_000_000) * 0.005
+    x = ornstein_uhlenbeck(rng, times, 1)
+    seen = rng.random(len(x)) < 0.08 * 2 ** x.clip(-2, 2)
+    fit = dw.evaluate(dw.Trajectories(times[seen], x[seen], x[seen]), discount_rate=0.5)
+    assert fit.value([0])[0] == pytest.approx(0, abs=0.03)
+
+
+def test_missed_heartbeats_are_an_outage():
+    jumps, on = heater(4000)
+    times = np.union1d(jumps, np.arange(0, jumps[-1], 0.2))
+    times = times[times % 40 < 38]
+    on = on[jumps.searchsorted(times, "right") - 1]
+    assert dw.evaluate(dw.Trajectories(times, on, on), discount_rate=1).diagnostics.gaps == jumps[-1] // 40
+
+
+def test_a_hazard_that_is_still_rising_when_follow_up_stops_widens_the_interval():
+    rng, t = np.random.default_rng(0), np.arange(0.0005, 40, 0.001)
+    life, end = 10 * rng.weibull(3, 50_000), rng.uniform(0, 9, 50_000)
+    ids, seen = np.arange(len(life)), np.minimum(life, end)
+    data = dw.Trajectories(0 * life, 0 * life, 1 + 0 * life, episodes=ids, terminal=life < end, ends=seen)
+    with pytest.warns(dw.DriftwiseWarning, match="follow-up is too short"):
+        low, high = dw.evaluate(data, discount_rate=0.05).interval([0])
+    assert low < 0.001 * np.exp(-0.05 * t - (t / 10) ** 3).sum() < high
+
+
+@pytest.mark.parametrize("codes", [[0, 1, 2, 99], [0, 1, 2, 1e6], [101, 102, 350, 351]])
+def test_a_state_keeps_its_value_whatever_its_codes(codes):
+    """The last state is in one row in 200."""
+    rates, reward = np.array([[0, 1, 0, 0], [1, 0, 1, 0], [0, 1, 0, 0.02], [0.2, 0, 0, 0]]), np.array([0, 5, 10, -20])
+    times, states = one_path(np.random.default_rng(0), rates, 200_000)
+    fit = dw.evaluate(dw.Trajectories(times, np.array(codes)[states], reward[states]), discount_rate=0.2)
+    np.testing.assert_allclose(fit.value(codes), chain_value(rates, 0.2, reward), rtol=0.06)
+
+
+def test_a_state_that_spans_many_orders_of_magnitude_is_resolved_at_its_low_end():
+    times, at = np.arange(100_000) * 0.05, np.array([-2.0, -1, 0, 1, 2])
+    x = ornstein_uhlenbeck(np.random.default_rng(0), times, 1)
+    fit = dw.evaluate(dw.Trajectories(times, np.exp(3 * x), x + 3), discount_rate=0.5)
+    np.testing.assert_allclose(fit.value(np.exp(3 * at)), 6 + at / 1.5, rtol=0.025)
 
 
 @needs_data

@@ -30,6 +30,18 @@ def test_several_series_on_one_clock_are_refused(series, shuffled):
         dw.evaluate(dw.Trajectories(np.repeat(T[: len(T) // series], series), x, x), discount_rate=1)
 
 
+def test_series_that_miss_some_times_are_refused_too():
+    kept, x = np.random.default_rng(0).random(40_000) < 0.9, X.reshape(4, -1).T.ravel()
+    with pytest.raises(ValueError, match="different series"):
+        dw.evaluate(dw.Trajectories(np.repeat(T[:10_000], 4)[kept], x[kept], x[kept]), discount_rate=1)
+
+
+def test_lumps_that_could_never_count_are_refused():
+    data = dw.Trajectories(0 * T, X, lumps=Z, episodes=np.arange(len(T)), terminal=Z > 0, ends=1 + T)
+    with pytest.raises(ValueError, match="add a terminal row"):
+        dw.evaluate(data, discount_rate=1)
+
+
 def test_ties_within_one_series_are_not_taken_for_several():
     on = np.arange(20_001) % 2
     twice = np.repeat(np.cumsum(np.random.default_rng(0).exponential(1, 20_000)), 2)  # The old value, then the new.
@@ -61,7 +73,9 @@ def test_a_wild_cell_never_flattens_a_state(cell, rows, mode):
 
 
 @pytest.mark.parametrize("column", ["rewards", "lumps"])
-@pytest.mark.parametrize(("cell", "rows"), [(1e9, [1234]), (-2147483648, range(1234, 9000, 500))])
+@pytest.mark.parametrize(
+    ("cell", "rows"), [(1e9, [1234]), (-2147483648, range(1234, 9000, 500)), (-999, range(1234, 9000, 99))]
+)
 def test_a_wild_payment_that_decides_the_answer_is_named_with_its_row(column, cell, rows):
     with pytest.raises(ValueError, match=f"row 1234 has {cell:.0f}"):
         dw.evaluate(dw.Trajectories(T, X, **{column: spoiled(X, rows, cell)}), discount_rate=1)

@@ -89,6 +89,15 @@ def test_quick_noise_needs_only_a_short_memory_when_the_horizon_is_long():
     assert fit.gradient([0])[0, 0] == pytest.approx(1 / 1.09 / 1.002, rel=0.15)
 
 
+def test_lasting_offsets_that_outlive_the_recordings_widen_the_interval():
+    """Each unit is watched for half a horizon, so no return shows all that its offset is worth."""
+    rng, times = np.random.default_rng(0), np.arange(100_000) * 0.1
+    x = ornstein_uhlenbeck(rng, times, 1) + np.repeat(0.5 * rng.normal(size=2000), 50)
+    fit = dw.evaluate(dw.Trajectories(times, x, x, episodes=np.arange(100_000) // 50), discount_rate=0.1)
+    low, high = fit.interval([1], level=0.99)
+    assert low < (1 / 1.1 + 0.25 / 0.1) / 1.25 < high
+
+
 def test_lives_that_differ_unseen_are_averaged_over_rows():
     """Every machine lasts 20 steps, and the state does not tell its age. One step at a time would give it 20 more."""
     age, unit = np.tile(np.arange(21.0), 400), np.repeat(np.arange(400), 21)

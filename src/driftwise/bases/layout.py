@@ -17,10 +17,14 @@ from driftwise.bases.space import Space
 from driftwise.core.arrays import Floats
 from driftwise.core.compiled import frozen
 
+#: The B-splines alive at a row: three registers of them.
 _WIDTH = 12
 # The highest frequency is off by 1 / (this − 1)^_WIDTH = 4e-12 of its size, and the others by far less.
 _CELLS_PER_WAVE = 10
+#: Below this range a dense row is no dearer, and above it the grid's matrix would pass 100 MB.
 _DEGREES = range(12, 400)
+#: The grid is worth setting up for more rows than this to a degree.
+_ROWS_PER_DEGREE = 200
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ class Layout:
 def layout_for(space: Space, rows: int) -> Layout:
     """The layout for a pass over that many rows."""
     axis = space.axes[0] if len(space.axes) == 1 else None
-    if not (isinstance(axis, FourierAxis) and axis.degree in _DEGREES and rows > 200 * axis.degree):
+    if not (isinstance(axis, FourierAxis) and axis.degree in _DEGREES and rows > _ROWS_PER_DEGREE * axis.degree):
         return Layout(space.design, space.size, space.batch_rows, bool(space.splines))
     cells = _CELLS_PER_WAVE * axis.degree
     pieces = Pieces.over(np.linspace(0, 1, cells + 1), cell_polynomials(np.arange(2.0 * _WIDTH), _WIDTH))

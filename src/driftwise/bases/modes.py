@@ -76,14 +76,15 @@ def spline_modes(axis: SplineAxis, nodes: Floats, weights: Floats) -> tuple[Floa
     """Modes that are orthonormal over weighted `nodes`, and their frequencies.
 
     The first four are polynomials of degree 0 to 3. The rest are ordered by the jumps in their third
-    derivative at the knots, which on even knots are the fourth differences of P-splines.
+    derivative at the knots, each in units of its own cells: the fourth differences of P-splines. Detail is then as
+    cheap where the knots are close as where they are far apart.
     """
     table = axis.table(frozen(np.broadcast_to(nodes[:, None], (len(nodes), axis.column + 1))))
     root = np.linalg.cholesky((table * weights) @ table.T)
     lengths = np.diff(axis.breaks) / np.ptp(axis.breaks)
     third, cells = np.zeros((len(lengths), axis.size)), np.arange(len(lengths))[:, None]
     third[cells, cells + np.arange(4)] = axis.pieces.table[1:-1, 3] / lengths[:, None] ** 3
-    jumps = np.diff(third, axis=0) * (lengths[1:] + lengths[:-1])[:, None] ** 1.5
+    jumps = np.diff(third, axis=0) * (lengths[1:] + lengths[:-1])[:, None] ** 3
 
     # A polynomial's B-spline coefficients are symmetric functions of three neighbouring knots (Marsden).
     knots = np.pad(axis.breaks - weights @ nodes, 2, mode="edge") / np.ptp(axis.breaks)

@@ -13,8 +13,11 @@ from driftwise.bases.kernels.local import LocalDesign
 from driftwise.core.arrays import Floats, Ints
 from driftwise.core.compiled import frozen
 
+#: A matrix over this many functions takes half a gigabyte.
 MAX_FUNCTIONS = 8000
+#: A row touches 4ᵈ splines. Past three axes, that is no better than a dense product.
 _MAX_LOCAL_AXES = 3
+#: Two megabytes of a design, which fit in the processor's cache.
 _BATCH_NUMBERS = 1 << 18
 
 

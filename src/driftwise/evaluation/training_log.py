@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from driftwise.core.arrays import Floats
-from driftwise.evaluation.checks.refusals import refuse_several_series, refuse_short_horizon
-from driftwise.evaluation.checks.wild import payment_warnings, state_fences, state_warnings
+from driftwise.evaluation.checks.refusals import refuse_idle_lumps, refuse_several_series, refuse_short_horizon
+from driftwise.evaluation.checks.wild import payment_warnings, wild_states
 from driftwise.logs.between.spacing import Spacing, find_spacing
+from driftwise.logs.chunks import Fences
 from driftwise.logs.fenced import Fenced
 from driftwise.logs.passes import Log, Stream
 from driftwise.logs.summary import Summary, summarise
@@ -22,8 +22,8 @@ class TrainingLog:
 
     given: Log
     beta: float
-    #: [low or high, column]: the limits of the states, if any has wild cells.
-    fences: Floats | None
+    #: The limits of the states, if any has wild cells.
+    fences: Fences | None
     summary: Summary
     warnings: list[str]
     fingerprint: int
@@ -34,10 +34,11 @@ class TrainingLog:
         summary = summarise(log, beta)
         refuse_short_horizon(log, summary, beta)
         refuse_several_series(log, summary)
-        warnings, fences = list(payment_warnings(log, summary, refusing)), state_fences(summary)
+        refuse_idle_lumps(summary)
+        warnings, (fences, about_states) = list(payment_warnings(log, summary, refusing)), wild_states(log, summary)
         if fences is not None:
-            summary, warnings = summarise(Fenced(log, fences), beta), [*warnings, *state_warnings(log, fences)]
-        return cls(log, beta, fences, summary, warnings, _fingerprint(log))
+            summary = summarise(Fenced(log, fences), beta)
+        return cls(log, beta, fences, summary, warnings + about_states, _fingerprint(log))
 
     @cached_property
     def data(self) -> Log:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,13 @@ from driftwise.logs.trajectories import Trajectories
 ROWS_BEFORE, ROWS_AFTER = 24, 12
 #: Multiples of this, less their whole part, fill the unit interval evenly and never repeat.
 _GOLDEN = (5**0.5 - 1) / 2
+
+
+class Fences(NamedTuple):
+    #: [low or high, column]: a state beyond these is a wild cell.
+    limits: Floats
+    #: For each column, whether those are faults, and not a state that really occurs.
+    faulty: Flags
 
 
 @dataclass(frozen=True)
@@ -28,8 +36,7 @@ class Chunk:
     own: slice
     #: The rows in the whole log, of which `data` may be only a part.
     total: int
-    #: [low or high, column]: a state beyond these is a wild cell.
-    fences: Floats | None = None
+    fences: Fences | None = None
 
     def __len__(self) -> int:
         return self.high - self.low
@@ -77,6 +84,12 @@ class Chunk:
     def fatal(self) -> Flags:
         """Whether the episode ended for good when its follow-up did."""
         return np.zeros(len(self), bool) if self.data.fatal is None else self.data.fatal[self.low : self.high] == 1
+
+    @cached_property
+    def skipping(self) -> Flags:
+        """Whether rows were dropped between this row and the next."""
+        skips = self.data.skips
+        return np.zeros(len(self), bool) if skips is None else np.roll(skips[self.low : self.high], -1) & self.joined
 
     @cached_property
     def steps(self) -> Floats:
@@ -165,12 +178,12 @@ class Chunk:
         first, last = self.data.run_starts.searchsorted((self.low + 1, self.high))
         return slice(first - 1, last)
 
-    def _tamed(self, states: Floats, fences: Floats) -> Floats:
-        """A lone wild cell takes its neighbour's value. A run of them may be a real regime, and stays at the fence."""
-        tamed = states.clip(*fences)
+    def _tamed(self, states: Floats, fences: Fences) -> Floats:
+        """A wild cell stays at the fence or, if it is a lone fault, takes its neighbour's value."""
+        tamed = states.clip(*fences.limits)
         wild, joined = tamed != states, self.joined[:-1, None]
         after_tame, before_tame = wild[1:] & ~wild[:-1] & joined, wild[:-1] & ~wild[1:] & joined
-        lone = wild.copy()
+        lone = wild & fences.faulty
         lone[1:] &= after_tame | ~joined
         lone[:-1] &= before_tame | ~joined
         np.copyto(tamed[:-1], states[1:], where=lone[:-1] & before_tame)

@@ -15,13 +15,16 @@ from driftwise.logs.chunks import Chunk
 from driftwise.logs.domain import Domain
 from driftwise.logs.passes import Log, joined_sample, sweep
 
+#: More columns than this are likelier a transposed array than a state.
 MAX_STATES = 100
+#: A sample of this many rows shows a share to under half a point.
 SAMPLE_ROWS = 16_384
 #: A step is a gap if it is this many times longer than nine steps in ten.
-GAP_RATIO = 20
+GAP_RATIO, USUAL_SHARE = 20, 0.9
 #: Eight bins to the octave are enough here.
 _DROPPED_BITS = FINE_BITS + 2
 _BINS = 1 << (63 - _DROPPED_BITS)
+#: The scratch arrays for this many rows stay in the first-level cache.
 _TILE = 256
 Range = tuple[float, float]
 
@@ -51,6 +54,8 @@ class Summary:
     #: Recordings that stopped at a known time after their last row, and at an unknown one.
     follow_ups: int
     lost: int
+    #: Steps across rows that were dropped.
+    skips: int
     has_actions: bool
     #: The states at rows spread evenly over the log, and the steps that start there.
     sample: Floats
@@ -85,7 +90,7 @@ class _Sums(NamedTuple):
     products: Floats
     #: For each bin of βΔ, the count and the total.
     steps: dict[int, Floats]
-    #: Terminal rows, fatal ends, follow-ups, their total length, and the steps past the user's own gap.
+    #: Terminal rows, fatal ends, follow-ups, their total length, the steps past the user's own gap, and skips.
     counts: Floats
     picked: list[tuple[Ints, Floats]]
     picked_steps: list[tuple[Ints, StepSample]]
@@ -112,7 +117,7 @@ def summarise(data: Log, beta: float) -> Summary:
     if first is None:
         raise ValueError("every row is terminal, so there is no transition to learn from")
     sums, domain = _gathered(data, beta, "states", frozen(first.states[0]), data.state_names)
-    terminals, fatal, follow_ups, watched, breaks = sums.counts
+    terminals, fatal, follow_ups, watched, breaks, skips = sums.counts
     slots = np.array(sorted(sums.steps), np.int64)
     counts, lengths = np.array([sums.steps[slot] for slot in slots]).reshape(-1, 2).T
     timed = slots > 0
@@ -125,7 +130,7 @@ def summarise(data: Log, beta: float) -> Summary:
     gap, usual, reach = np.inf, beta * watched / max(follow_ups, 1), [beta * end for end in ranges[3] if watched > 0]
     if timed.any():
         shares = np.cumsum(counts[timed]) / counts[timed].sum()
-        usual, long = (lengths / counts)[timed][np.searchsorted(shares, [0.5, 0.9])] / NUDGE
+        usual, long = (lengths / counts)[timed][np.searchsorted(shares, [0.5, USUAL_SHARE])] / NUDGE
         reach += [_bin_start(slots[timed][0]), _bin_start(slots[-1] + 1)]
         if data.gap is None:
             gap = _bin_start((np.float64(GAP_RATIO * long * NUDGE).view(np.int64) >> _DROPPED_BITS) + 1)
@@ -150,6 +155,7 @@ def summarise(data: Log, beta: float) -> Summary:
         deaths=int(terminals + fatal),
         follow_ups=int(follow_ups),
         lost=int(len(data) - terminals - counts.sum() - follow_ups - breaks),
+        skips=int(skips),
         has_actions=first.actions is not None,
         sample=np.ascontiguousarray(sampled.states),
         steps_sampled=sampled,
@@ -183,7 +189,7 @@ def _bin_start(slots: Any) -> Any:
 def _sums(of: str, origin: Floats, beta: float, gap: float | None, chunks: Iterator[Chunk]) -> _Sums:
     width = len(origin)
     extremes = np.tile([[np.inf], [-np.inf]], (width + 4, 1, _TILE))
-    products, steps, counts = np.zeros((width + 1, width + 1)), np.zeros((_BINS, 2)), np.zeros(5)
+    products, steps, counts = np.zeros((width + 1, width + 1)), np.zeros((_BINS, 2)), np.zeros(6)
     picked: list[tuple[Ints, Floats]] = []
     picked_steps: list[tuple[Ints, StepSample]] = []
     for chunk in chunks:
@@ -210,7 +216,9 @@ def _sums(of: str, origin: Floats, beta: float, gap: float | None, chunks: Itera
             counts[1:4] += np.array([np.count_nonzero(chunk.fatal[own]), len(follow_ups), follow_ups.sum()])
         if gap is not None:
             counts[4] += np.count_nonzero(chunk.joined[own] != joined[own])
-        picked_steps += [(numbers, StepSample.at(chunk, rows, joined, beta))] if len(rows) else []
+        if chunk.data.skips is not None:
+            counts[5] += np.count_nonzero(chunk.skipping[own])
+        picked_steps += [(numbers, StepSample.at(chunk, rows, joined & ~chunk.skipping, beta))] if len(rows) else []
     used = {int(slot): steps[slot].copy() for slot in np.flatnonzero(steps[:, 0])}
     return _Sums(extremes[:, 0].min(axis=1), extremes[:, 1].max(axis=1), products, used, counts, picked, picked_steps)
 

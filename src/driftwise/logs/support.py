@@ -13,11 +13,17 @@ from driftwise.logs.chunks import Chunk
 from driftwise.logs.domain import Domain
 from driftwise.logs.passes import Log, sweep
 
+#: Enough for a state's quantiles to be finer than its knots.
 BINS = 1024
 #: A state is far from the data beyond this share of a column's range.
 _MARGIN = 0.03
+#: The joint grid has a thousand cells for two states, and four thousand for three.
 _GRID_BITS = {2: 5, 3: 4}
-_MAX_ZOOMS = 4
+#: With more states, far means this many times the largest logged distance from the mean.
+_FAR_RADIUS = 1.25
+#: Histograms zoom in while all but this share of the rows, at each end, lie in that few bins. Each zoom gains a
+#: factor of ten or more.
+_TAIL, _CROWDED, _MAX_ZOOMS = 0.01, 32, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +36,8 @@ class Support:
     edges: Floats
     grid: Ints
     radius: float
+    #: Some of the logged states, for placing knots. They are never saved.
+    sample: Floats | None = None
 
     def quantiles(self, levels: Floats) -> Floats:
         """Shape (len(levels), d): each column's own quantiles."""
@@ -47,7 +55,9 @@ class Support:
     def pack(self) -> dict[str, Any]:
         """Plain content for a saved file. The mean stands in for the example state, which is a row of the log."""
         domain = vars(self.domain) | {"example": self.domain.mean}
-        return {field.name: getattr(self, field.name) for field in fields(self)} | {"domain": domain}
+        return {field.name: getattr(self, field.name) for field in fields(self) if field.name != "sample"} | {
+            "domain": domain
+        }
 
     @classmethod
     def unpack(cls, content: dict[str, Any]) -> "Support":
@@ -77,7 +87,7 @@ class Support:
             cells = np.clip((x - self.domain.low) / np.where(span > 0, span, 1) * side, 0, side - 1).astype(int)
             far |= ~self._near_grid[tuple(cells.T)]
         elif self.radius:
-            far |= _radii(x, self.domain) > 1.25 * self.radius
+            far |= _radii(x, self.domain) > _FAR_RADIUS * self.radius
         return far
 
     @cached_property
@@ -108,8 +118,8 @@ def find_support(data: Log, domain: Domain, of: str = "states") -> Support:
     edges = np.linspace(domain.low, domain.high, BINS + 1, axis=1)
     for _ in range(_MAX_ZOOMS):
         shares = np.cumsum(counts, axis=1) / counts[0].sum()
-        first, last = (shares < 0.01).sum(axis=1), (shares < 0.99).sum(axis=1) + 1
-        crowded = (last - first < BINS // 32) & (domain.high > domain.low)
+        first, last = (shares < _TAIL).sum(axis=1), (shares < 1 - _TAIL).sum(axis=1) + 1
+        crowded = (last - first < _CROWDED) & (domain.high > domain.low)
         if not crowded.any():
             break
         first, last = np.where(crowded, 3 * first - 2 * last, 0), np.where(crowded, 3 * last - 2 * first, BINS)

@@ -8,7 +8,9 @@ from driftwise.bases.kernels.simd import load, spread, store, times_plus
 from driftwise.core.arrays import Array, Floats, Ints
 from driftwise.core.compiled import frozen, inlined, kernel
 
+#: Uneven knots are found from a table with this many slots to a cell, so that few rows need a search.
 _LOOKUPS_PER_CELL = 32
+#: The scratch arrays for this many rows stay in the first-level cache.
 _TILE = 512
 
 

@@ -4,12 +4,15 @@ import numpy as np
 
 from driftwise.evaluation.estimators.estimate import Estimate
 from driftwise.evaluation.estimators.traces import retention
+from driftwise.evaluation.tuning.trend import may_wander
 from driftwise.logs.between.holding import is_even
 from driftwise.logs.between.steps import LIVE
 from driftwise.logs.summary import Summary
 
 #: A state that is fitted to revert at rate κ over a time T reverts too fast, by about this over T (Kendall).
 _KENDALL = 4.0
+#: With this correlation over a step, order 2 errs by three parts in 100,000.
+_FINE = 0.98
 #: Rates of decay to look among, per usual step.
 _RATES = np.geomspace(0.01, 100, 41)[:, None]
 
@@ -23,7 +26,7 @@ def coarse_step_bias(summary: Summary, estimate: Estimate) -> float:
     z = steps.lengths[(steps.outcomes == LIVE) & (steps.lengths > 0)]
     z = z[z < rule.beta * rule.spacing.gap.max()]
     if (
-        kept > 0.98
+        kept > _FINE
         or not len(z)
         or not (rule.spacing.kind == "sampled" or (rule.spacing.kind == "amount" and is_even(z)))
     ):
@@ -48,4 +51,7 @@ def short_log_bias(estimate: Estimate) -> float:
     """It matters only where the state does not settle within the log, as a price does not."""
     if estimate.scores.is_noiseless:
         return 0.0
-    return min(_KENDALL / (estimate.scores.relaxations() + 1e-300), 1.0) * (1 - estimate.growing)
+    relaxations = estimate.scores.relaxations()
+    if may_wander(estimate.scores) and estimate.rule.proportion is not None:  # Then the reversion found is the bias.
+        relaxations = min(relaxations, estimate.rule.beta * estimate.rule.spacing.duration)
+    return min(_KENDALL / (relaxations + 1e-300), 1.0) * (1 - estimate.growing)

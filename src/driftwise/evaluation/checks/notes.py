@@ -12,6 +12,12 @@ from driftwise.logs.summary import Summary
 
 def notes(data: Log, summary: Summary, estimate: Estimate) -> Iterator[str]:
     rule, spacing = estimate.rule, estimate.rule.spacing
+    unused = set(range(len(data.state_names))) - set(summary.domain.informative())
+    if unused:
+        names = ", ".join(data.state_names[column] for column in sorted(unused))
+        yield f"Left out, as constant or a combination of the other states: {names}."
+    if spacing.paces is not None:
+        yield "Rows come sooner or later as the path moves, and the interpolation allows for that."
     if spacing.events:
         names = " or ".join(data.state_names[column] for column in spacing.events)
         yield f"It is held up to a change in {names}, and interpolated over other steps. reward_kind overrules that."
@@ -30,9 +36,12 @@ def notes(data: Log, summary: Summary, estimate: Estimate) -> Iterator[str]:
         yield f"{survivors:,} episode(s) are taken to have been watched until the log's last time. end overrules that."
     elif survivors:
         yield f"{survivors:,} episode(s) were still going at the end of their observation."
-    if spacing.censoring is not None and spacing.censoring.lost is not None and summary.lost > 1:
+    censoring, stopped = spacing.censoring, summary.lost - data.breaks
+    if censoring is not None and censoring.lost is None and censoring.error is not None:
+        yield "Past the longest waits that were watched, the last hazard is taken to go on."
+    if censoring is not None and censoring.lost is not None and stopped > 1:
         yield (
-            f"{summary.lost:,} recordings are taken to have stopped at some time before their next row was due, and "
+            f"{stopped:,} recordings are taken to have stopped at some time before their next row was due, and "
             "the finished steps are weighted to make up for those. end overrules that."
         )
     if rule.proportion is not None:
@@ -44,4 +53,4 @@ def notes(data: Log, summary: Summary, estimate: Estimate) -> Iterator[str]:
         memory = f"{rule.memory:,.0f} rows" if np.isfinite(rule.memory) else "the whole return"
         yield f"The rewards that really followed disagree with a one-step fit, so its memory is {memory}."
     elif not estimate.scores.is_contradicted:
-        yield "The fit agrees with the rewards that really followed."
+        yield "The rewards that really followed show no significant bias in the fit."

@@ -14,7 +14,14 @@ from driftwise.logs.summary import Summary
 _MOST_HORIZONS = 20
 #: Two series on one clock tie in half of the steps.
 MANY_TIES = 0.3
+#: Enough rows for hundreds of times, with a thousand series.
 _SAMPLE_ROWS = 1 << 18
+#: The number of series changes by under this share from one time to the next, on this share of at least so many times.
+_SLACK, _STEADY, _LEAST_TIMES = 0.1, 0.8, 10
+#: Noise would move a time's mean by 1 in these units, and series that keep half their correlation by 0.5.
+_PERSISTS = 0.6
+#: A column with no more values than this may be a switch or a mode.
+_FEW_VALUES = 20
 
 
 def refuse_short_horizon(data: Log, summary: Summary, beta: float) -> None:
@@ -28,17 +35,28 @@ def refuse_short_horizon(data: Log, summary: Summary, beta: float) -> None:
         )
 
 
+def refuse_idle_lumps(summary: Summary) -> None:
+    """The value at a row comes after that row's lump, so with one row to an episode no lump would ever count."""
+    if summary.has_lumps and summary.follow_ups and summary.steps == summary.deaths - summary.terminals:
+        raise ValueError(
+            "every lump is on its episode's only row, and the value at a row is what comes after its lump, so none "
+            "would count. For a payment at the end, add a terminal row at that time, with the lump on it"
+        )
+
+
 def refuse_several_series(data: Log, summary: Summary) -> None:
     """Refuse rows that tie because they belong to different series. Times that were merely rounded pass."""
     if summary.ties < MANY_TIES * summary.steps:
         return
-    pairs, steady, sizes, within, adjacent, across, drift = sweep(data, _tie_sums, at_most=_SAMPLE_ROWS)
+    pairs, steady, nearly, sizes, within, adjacent, across, drift = sweep(data, _tie_sums, at_most=_SAMPLE_ROWS)
     # Series keep their differences, so the mean of a time's rows moves far less than it would if those were noise.
     # On one path, rows next to each other are closer than others of their time, and a new time is just another step.
-    apart = (drift < 0.6 * within / np.maximum(sizes / np.maximum(pairs, 1), 1)) & (
+    apart = (drift < _PERSISTS * within / np.maximum(sizes / np.maximum(pairs, 1), 1)) & (
         within < 2 * np.minimum(adjacent, across)
     )
-    if pairs[0] >= 10 and steady[0] > 0.8 * pairs[0] and apart.any():
+    # A series may miss some times. A switch that flips as regularly would look the same, but has few values.
+    varied = np.array([len(np.unique(column)) > _FEW_VALUES for column in summary.steps_sampled.levels.T])
+    if pairs[0] >= _LEAST_TIMES and (apart & (np.where(varied, nearly, steady) > _STEADY * pairs)).any():
         raise ValueError(
             f"each time has about {sizes[0] / pairs[0]:.0f} rows, which seem to belong to different series on one "
             "clock. Name the column that tells them apart as episode (--episode, or episodes= for arrays)"
@@ -48,8 +66,9 @@ def refuse_several_series(data: Log, summary: Summary) -> None:
 def _tie_sums(chunks: Iterator[Chunk]) -> Floats:
     """Sums over pairs of successive times, for each state and the reward.
 
-    They are of: 1; whether both have about as many rows; the number of rows; and four mean squared differences,
-    between any two rows of a time, between adjacent ones, across the two times, and between their means.
+    They are of: 1; whether both have about as many rows; the same, give or take one; the number of rows; and four mean
+    squared differences, between any two rows of a time, between adjacent ones, across the two times, and between
+    their means.
     """
     sums: Floats = np.zeros(())
     for chunk in chunks:
@@ -65,8 +84,10 @@ def _tie_sums(chunks: Iterator[Chunk]) -> Floats:
             for squares in (2 * (values - np.repeat(means, sizes, axis=0)) ** 2, moves)
         )
         at = 1 + np.flatnonzero(joined[starts[1:] - 1] & (sizes[1:] > 1))
-        steady = np.abs(sizes[at] - sizes[at - 1]) <= 0.1 * sizes[at]
-        counts = np.outer([len(at), steady.sum(), sizes[at].sum()], np.ones(values.shape[1]))
+        change, slack = np.abs(sizes[at] - sizes[at - 1]), _SLACK * sizes[at]
+        counts = np.outer(
+            [len(at), np.sum(change <= slack), np.sum(change <= slack + 1), sizes[at].sum()], np.ones(values.shape[1])
+        )
         squares = within[at], adjacent[at], across[at], (means[at] - means[at - 1]) ** 2
         sums = sums + np.vstack([counts, *(part.sum(axis=0) for part in squares)])
     return sums

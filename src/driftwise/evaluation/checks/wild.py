@@ -7,20 +7,26 @@ from functools import partial
 import numpy as np
 
 from driftwise.core.arrays import Floats
-from driftwise.logs.chunks import Chunk
+from driftwise.logs.chunks import Chunk, Fences
 from driftwise.logs.passes import Log, sweep
 from driftwise.logs.summary import Summary
 
 #: A value is wild if it is this many times as far from the median as the next one in. Even a Cauchy sample's largest
-#: is so only once in that many. A wild state is merely set aside, but a wild reward is refused, and so needs more.
-_STATE_RATIO, _REWARD_RATIO = 30.0, 300.0
+#: is so only once in that many. A payment is refused only if it is that much further still, or is a sentinel.
+_WILD_RATIO, _ABSURD_RATIO = 20.0, 300.0
+#: A fence stands this share of the tame range beyond it: clear of the tail that a sample misses.
+_FENCE_MARGIN = 0.5
+#: Wild payments that add this share to the sum of all the others' sizes decide the answer.
+_DECIDING = 0.1
+#: The wild payments are those this many times the largest tame one, which is clear of the tail that a sample misses.
+_CLEAR = 3.0
 #: At most this share of a column is wild, or this many cells of a short one.
 _WILD_SHARE, _WILD_COUNT = 0.01, 3
 #: With fewer other values than this, nothing says what is usual.
 _LEAST_VALUES = 20
 
 
-def _tame_range(sample: Floats, low: float, high: float, ratio: float) -> tuple[float, float] | None:
+def _tame_range(sample: Floats, low: float, high: float) -> tuple[float, float] | None:
     """The range of a sample without its wild values, if it or the column's whole range from low to high has any."""
     rare = max(int(_WILD_SHARE * len(sample)), _WILD_COUNT)
     if len(sample) < rare + _LEAST_VALUES:
@@ -28,26 +34,14 @@ def _tame_range(sample: Floats, low: float, high: float, ratio: float) -> tuple[
     some = np.sort(sample[:: len(sample) // 64 + 1])
     middle = some[len(some) // 2]
     furthest = max(high - middle, middle - low)
-    if furthest <= ratio * min(some[-3] - middle, middle - some[2]):
+    if furthest <= _WILD_RATIO * min(some[-3] - middle, middle - some[2]):
         return None  # The usual case, settled without sorting.
     distances = np.append(np.sort(np.abs(sample - middle))[-rare - 1 :], furthest)
-    jumps = np.flatnonzero((distances[1:] > ratio * distances[:-1]) & (distances[:-1] > 1e-9 * abs(middle)))
+    jumps = np.flatnonzero((distances[1:] > _WILD_RATIO * distances[:-1]) & (distances[:-1] > 1e-9 * abs(middle)))
     if not len(jumps):
         return None
     tame = sample[np.abs(sample - middle) <= distances[jumps[0]]]
     return float(tame.min()), float(tame.max())
-
-
-def state_fences(summary: Summary) -> Floats | None:
-    """[low or high, column]: the limits beyond which a state is wild, or None if none is."""
-    domain = summary.domain
-    fences = np.tile([[-np.inf], [np.inf]], len(domain.names))
-    for column, (low, high) in enumerate(zip(domain.low, domain.high, strict=True)):
-        tame = _tame_range(summary.sample[:, column], low, high, _STATE_RATIO)
-        # A few levels with one far away, as in a count of failures, are a state's real values.
-        if tame is not None and len(np.unique(summary.sample[:, column])) > 3:
-            fences[:, column] = np.array(tame) + np.array([-1, 1]) * (tame[1] - tame[0])
-    return fences if np.isfinite(fences).any() else None
 
 
 @dataclass(frozen=True)
@@ -86,39 +80,52 @@ def _beyond(of: str, column: int, low: float, high: float, chunks: Iterator[Chun
     return found
 
 
-def state_warnings(data: Log, fences: Floats) -> Iterator[str]:
-    for column in np.flatnonzero(np.isfinite(fences[0])).tolist():
-        cells = wild_cells(data, "states", column, *fences[:, column])
-        yield (
-            f"State {data.state_names[column]} has {cells.count:,} wild cell(s), far beyond all its other values, such "
-            f"as {cells.value:.10g} at {data.place(cells.position)}. A lone one was replaced by its neighbour, and a "
-            "run of them was drawn in towards the rest. If they stand for missing readings, make them empty."
+def wild_states(data: Log, summary: Summary) -> tuple[Fences | None, list[str]]:
+    """Fences that keep any wild cells from flattening the states, and a warning for each such state."""
+    domain, warnings = summary.domain, []
+    fences = Fences(np.tile([[-np.inf], [np.inf]], len(domain.names)), np.zeros(len(domain.names), bool))
+    for column, (name, low, high) in enumerate(zip(domain.names, domain.low, domain.high, strict=True)):
+        tame = _tame_range(summary.sample[:, column], low, high)
+        if tame is None or tame[0] == tame[1]:
+            continue
+        fences.limits[:, column] = np.array(tame) + np.array([-1, 1]) * (tame[1] - tame[0]) * _FENCE_MARGIN
+        cells = wild_cells(data, "states", column, *fences.limits[:, column])
+        fences.faulty[column] = cells.count <= _WILD_COUNT or _is_sentinel(cells.value)
+        fate = "were replaced by a neighbour where they stand alone" if fences.faulty[column] else "count as one state"
+        warnings.append(
+            f"State {name} has {cells.count:,} wild cell(s), far beyond all its other values, such as "
+            f"{cells.value:.10g} at {data.place(cells.position)}. They {fate}. If they stand for missing readings, "
+            "make them empty; if they are real, a formula such as clip or log brings them nearer."
         )
+    return fences if warnings else None, warnings
 
 
 def payment_warnings(data: Log, summary: Summary, refusing: bool) -> Iterator[str]:
-    """Name wild rewards or lumps that outweigh all the others. If `refusing`, that is an error where they are alike."""
+    """Name wild rewards or lumps that decide the answer. If `refusing`, raise where they cannot be real."""
     steps = summary.steps_sampled
     columns = ("rewards", steps.levels[:, -1], summary.reward_range), ("lumps", steps.next_lumps, summary.lump_range)
     for of, sample, (low, high) in columns:
         paid = sample[sample != 0]  # Zeros say nothing of the usual size, where payments are sparse.
-        tame = _tame_range(np.append(paid, -paid), low, high, _REWARD_RATIO) if low <= high else None
+        ranges = (_tame_range(values, low, high) for values in (paid, np.append(np.abs(paid), 0 * paid)) if low <= high)
+        tame = next(filter(None, ranges), None)
         if tame is None:
             continue
-        reach = np.sqrt(_REWARD_RATIO) * tame[1]
-        cells = wild_cells(data, of, 0, -reach, reach)
-        if not cells.size > 0.1 * cells.rest:
+        usual = max(-tame[0], tame[1])
+        cells = wild_cells(data, of, 0, -_CLEAR * usual, _CLEAR * usual)
+        if not cells.size > _DECIDING * cells.rest:
             continue
         message = (
             f"{cells.count:,} of the {of} would decide the answer: {data.place(cells.position)} has "
-            f"{cells.value:.10g}, where the others are about {tame[1]:.3g} in size at most. If it is a fault or stands "
+            f"{cells.value:.10g}, where the others are about {usual:.3g} in size at most. If it is a fault or stands "
             "for a missing reading, make it empty"
         )
-        if refusing and (cells.count <= _WILD_COUNT or _is_sentinel(cells.value)):
+        absurd = cells.count <= _WILD_COUNT and abs(cells.value) > _ABSURD_RATIO * usual
+        if refusing and (absurd or _is_sentinel(cells.value)):
             raise ValueError(f"{message}. If it is real, the log holds too few such events to value them")
         yield f"{message}."
 
 
 def _is_sentinel(value: float) -> bool:
-    """Whether a value is the limit of an integer or float type, which no measurement is."""
-    return abs(value) > 1e30 or any(abs(abs(value) - 2.0**bits) <= 1 for bits in (15, 16, 31, 32, 63, 64))
+    """Whether a value is a row of nines or the limit of a type, which stand for missing readings."""
+    nines = abs(value) >= 999 and set(f"{abs(value):.10g}") <= {"9", "."}
+    return nines or abs(value) > 1e30 or any(abs(abs(value) - 2.0**bits) <= 1 for bits in (15, 16, 31, 32, 63, 64))

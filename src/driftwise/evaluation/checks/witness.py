@@ -151,9 +151,11 @@ class Testimony:
         """Whether the realised rewards disagree significantly with the one-step fit."""
         return self._score > _CONTRADICTED
 
-    def distance(self, rung: int) -> float:
-        """How far the realised returns may lie from the answer of a memory, as a share of the value's spread."""
-        difference, covariance = (part[-1] for part in self._differences(rung, None))
+    def distance(self, rung: int, longer: int) -> float:
+        """How far a longer memory's answer may lie from this one's, as a share of the value's spread."""
+        difference, covariance = (
+            part[longer - rung - 1 if longer > 0 else longer] for part in self._differences(rung, None)
+        )
         size = max(np.sum(difference[1:] ** 2), np.trace(covariance[1:, 1:]))
         return float(min(np.sqrt(size) / (np.linalg.norm(self._shape(rung)) + 1e-300), 1.0))
 

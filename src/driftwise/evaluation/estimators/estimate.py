@@ -11,6 +11,7 @@ from driftwise.core.arrays import Floats
 from driftwise.evaluation.estimators.scores import Scores
 from driftwise.evaluation.training_log import TrainingLog
 from driftwise.logs.between.windows import Rule
+from driftwise.logs.chunks import Fences
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,12 @@ class Estimate:
     #: The bias of the time step, as a share of how far the value lies from `centre`.
     step_bias: float = 0.0
 
-    def function(self, fences: Floats | None, other_bias: float = 0.0) -> EstimatedFunction:
+    def function(self, fences: Fences | None, other_bias: float = 0.0) -> EstimatedFunction:
         covariance = self.spread @ self.spread.T
         if not (np.isfinite(self.coefficients).all() and np.isfinite(covariance).all()):
             raise ValueError("the equations overflowed: check the scales of the rewards, the times and discount_rate")
-        bias = float(np.hypot(self.step_bias, other_bias))
-        return EstimatedFunction(self.space, self.coefficients, covariance, bias, self.centre, fences=fences)
+        bias, limits = float(np.hypot(self.step_bias, other_bias)), None if fences is None else fences.limits
+        return EstimatedFunction(self.space, self.coefficients, covariance, bias, self.centre, fences=limits)
 
 
 class Estimator(Protocol):

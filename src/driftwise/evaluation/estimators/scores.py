@@ -40,6 +40,15 @@ TALLIES = np.dtype(
 TRACED_GROUPS = 32
 #: Blocks that correlate with their neighbours by this many standard errors are merged, down to the least number.
 _LINKED, _LEAST_GROUPS = 2.5, 16
+#: A block is long beside a window, because overlapping windows share their noise. The most blocks give a variance to a
+#: tenth, and the least to a half.
+_WINDOWS_PER_BLOCK, _LEAST_BLOCKS, _MOST_BLOCKS = 16, 8, 256
+#: However uneven the blocks, a variance has a degree of freedom for this many relaxations, and at least that many.
+_RELAXATIONS_PER_FREEDOM, _LEAST_FREEDOM = 20, 4
+#: On a noisy path, δ² is about the squared move of the value. Under this share of that, the path has no noise.
+_NOISELESS = 0.02
+#: Every row counts as at least this share as noisy as the average, so that a few quiet ones cannot decide the fit.
+_NOISE_FLOOR = 0.1
 
 
 @dataclass(frozen=True)
@@ -61,8 +70,8 @@ class Scores:
 
     #: [block, function]: Σ zδ, which is b − Aθ for that block.
     blocks: Floats
-    #: One standard error of their total, from not knowing when the recordings stopped.
-    doubt: Floats
+    #: One standard error of their total, from what was guessed about unfinished steps.
+    guess_error: Floats
     tallies: Array
     #: An estimate of the covariance of Σψδ, if a noise model was given.
     noise: Floats
@@ -93,7 +102,7 @@ class Scores:
 
     def errors(self) -> Floats:
         """Rows whose products add up to the covariance of b − Aθ."""
-        return np.vstack([self.centred(self.blocks, self.groups), self.doubt])
+        return np.vstack([self.centred(self.blocks, self.groups), self.guess_error])
 
     def relaxations(self) -> float:
         """How many times over the log the value forgets where it was, by discount or by moving."""
@@ -107,8 +116,10 @@ class Scores:
         squares = self.tallies["value_residual"] / (np.abs(self.tallies["value_residual"]).max() or 1.0)
         squares **= 2
         even = max(self.groups - 1, 1)
-        freedom = max(len(squares) * squares.mean() ** 2 / (squares.var() + 1e-300), self.relaxations() / 20)
-        return float(np.clip(freedom, min(4, even), even))
+        freedom = max(
+            len(squares) * squares.mean() ** 2 / (squares.var() + 1e-300), self.relaxations() / _RELAXATIONS_PER_FREEDOM
+        )
+        return float(np.clip(freedom, min(_LEAST_FREEDOM, even), even))
 
     def correlation(self) -> float:
         """The autocorrelation of the value over one step."""
@@ -118,7 +129,7 @@ class Scores:
     def is_noiseless(self) -> bool:
         """Whether the residual is only the basis's own small, smooth error, which is not worth testing."""
         level = abs(self.total("gain")) / np.sqrt(self.total("windows") + 1e-300)
-        return self.total("residual2") < max(0.02 * self.total("weighted_move2"), 1e-14 * level**2, 1e-300)
+        return self.total("residual2") < max(_NOISELESS * self.total("weighted_move2"), 1e-14 * level**2, 1e-300)
 
     @property
     def is_contradicted(self) -> bool:
@@ -127,7 +138,7 @@ class Scores:
     def persistence(self) -> tuple[float, float]:
         """The correlation of the residual with earlier ones, and the t statistic of that."""
         sums = self.tallies["probe"]
-        if len(sums) < 8 or self.is_noiseless:
+        if len(sums) < _LEAST_BLOCKS or self.is_noiseless:
             return 0.0, 0.0
         size = np.sqrt(self.total("probe2") * self.total("residual2"))
         error = np.sqrt(len(sums) * sums.var() * (1 + 4 / len(sums)))
@@ -145,8 +156,7 @@ def gather_scores(
     witness: Witness | None = None,
 ) -> Scores:
     """The residuals of the function with these `coefficients`, whose mean is about `centre`."""
-    # Blocks must be long beside a window, because overlapping windows share their noise.
-    count = int(np.clip(len(data) // (16 * rule.order), min(len(data), 8), 256))
+    count = int(np.clip(len(data) // (_WINDOWS_PER_BLOCK * rule.order), min(len(data), _LEAST_BLOCKS), _MOST_BLOCKS))
     stride = stride_for(len(data), at_most)
     work = partial(_sums, layout, rule, layout.working(coefficients), centre, model, witness, count, stride)
     sums, table, noise, traced, seen, heard = sweep(
@@ -187,8 +197,8 @@ def _sums(
             design.add_sums(sums, legs.edges, legs.blocks, residual)
         else:
             traced.append(add_traced_sums(design, legs, retention(rule.memory) * windows.onward, residual, sums))
-        if windows.doubt is not None:
-            design.add_sums(sums, legs.edges[[0, -1]], np.array([count]), windows.doubt * residual)
+        if windows.guess_error is not None:
+            design.add_sums(sums, legs.edges[[0, -1]], np.array([count]), windows.guess_error * residual)
         steps = windows.span, windows.mass, windows.discount, windows.gain, has_past(windows.linked, _EARLIER_ROWS)
         _tally(value, centre, residual, *steps, rule.order, legs.edges, legs.blocks, tallies)
         if witness:
@@ -207,7 +217,7 @@ def noise_model(data: Log, layout: Layout, rule: Rule, pilots: Floats, unit: flo
     """
     work = partial(_squares, layout, rule, pilots, unit)
     sums = sweep(data, work, rows=min(layout.batch_rows, 1 << 13), at_most=1 << 15) + 1e-24
-    share, floor = 2 ** np.round(np.log2([min(sums[1] / sums[0], 1), 0.1 * sums[1] / sums[2]]))
+    share, floor = 2 ** np.round(np.log2([min(sums[1] / sums[0], 1), _NOISE_FLOOR * sums[1] / sums[2]]))
     return NoiseModel(pilots[0], float(share), float(floor * unit**2))
 
 

@@ -1,4 +1,4 @@
-"""Choosing how much to smooth.
+"""The ladder of penalties, by which the default estimator chooses how much to smooth.
 
 Each candidate solves (A + penalty) θ = b. The penalty sits in the LSTD equations themselves, and not in a
 least-squares fit to them: A and b share their noise, so such a fit is biased towards flat values by an
@@ -18,10 +18,16 @@ from driftwise.core.threads import in_threads
 PRICE = 3.0
 #: This many degrees of freedom past the cubic, the price falls by the rebate.
 _DEAR_FREEDOM, _REBATE = 6, 1.3
+#: Each rung's penalty is this many times weaker, which adds about 15% to the freedom along a state.
 _RATIO = 3.0
+#: The ladder starts this far above the penalty that halves the smoothest rough mode, and ends this far below the one
+#: that halves the roughest. The ends are then a cubic and an unpenalised fit, in all but name.
+_ABOVE, _BELOW = 10, 3000
+#: A fraction of a row per function, spread evenly, keeps wiggles out of regions without data.
 _PRIOR_ROWS = 0.3
-_MAX_CANDIDATES = 60
-_NEAR_RUNGS = 9
+#: This many rungs span more than the digits of a float; and this many span all the freedom that a finer space may want.
+_MAX_CANDIDATES, _NEAR_RUNGS = 60, 9
+#: A smaller matrix is factored sooner than a thread is woken.
 _THREADS_ABOVE = 150
 
 
@@ -55,11 +61,12 @@ class Ladder:
         penalties = [faint + 1e12 * size * (modes.degree > d) for d in degrees]
         rough = modes.roughness > 0
         if rough.any():
-            # A fraction of a row per function, spread evenly, keeps wiggles out of regions without data.
             faint += rough * size * _PRIOR_ROWS * len(size) / rows
             halving = size[rough] / modes.roughness[rough]
-            count = min(int(np.log(3e4 * halving.max() / halving.min()) / np.log(_RATIO)) + 1, _MAX_CANDIDATES)
-            strengths = 10 * halving.max() / _RATIO ** np.arange(count)
+            count = min(
+                int(np.log(_ABOVE * _BELOW * halving.max() / halving.min()) / np.log(_RATIO)) + 1, _MAX_CANDIDATES
+            )
+            strengths = _ABOVE * halving.max() / _RATIO ** np.arange(count)
             if near is not None:  # Counting mode by mode overstates the freedom, by less than a factor of two.
                 start = max(int(np.searchsorted([np.sum(1 / (1 + s / halving)) for s in strengths], 0.7 * near)) - 1, 0)
                 strengths = strengths[min(start, count - 2) :][:_NEAR_RUNGS]

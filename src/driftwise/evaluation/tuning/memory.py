@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from driftwise.evaluation.checks.witness import MANY_RUNGS
 from driftwise.evaluation.estimators.estimate import Estimate
 from driftwise.evaluation.estimators.scores import TRACED_GROUPS
@@ -11,7 +13,9 @@ from driftwise.logs.between.spacing import find_spacing
 
 #: Once the states are known to leave something out, the burden of proof turns round: a memory is long enough
 #: only if no longer one differs by more than this.
-_AGREES = 0.5
+_AGREES = 1.5
+#: A memory this many times shorter than a recording has seen about half of what the whole of it shows.
+_EARLY = 4
 
 
 def with_enough_memory(log: TrainingLog, first: Estimate) -> tuple[Estimate, float]:
@@ -20,13 +24,20 @@ def with_enough_memory(log: TrainingLog, first: Estimate) -> tuple[Estimate, flo
     if testimony is None or not testimony.is_suspect:
         return first, 0.0
     if not testimony.is_contradicted:
-        return first, testimony.distance(0)
-    agree = (rung for rung in range(1, MANY_RUNGS - 1) if testimony.disagreements(rung, TRACED_GROUPS).max() < _AGREES)
-    rung = next(agree, MANY_RUNGS - 1)
+        return first, testimony.distance(0, -1)
+    last, memories = MANY_RUNGS - 1, testimony.witness.memories
+    agree = (rung for rung in range(1, last) if testimony.disagreements(rung, TRACED_GROUPS).max() < _AGREES)
+    rung = min(next(agree, last) + 1, last)  # The first to agree may be as far off as chance can hide.
     rule = first.rule.in_single_steps()
     spacing = rule.spacing if rule.spacing.censoring else find_spacing(log.data, log.summary, rule.beta, traced=True)
-    rule = replace(rule, spacing=spacing, memory=float(testimony.witness.memories[rung]))
+    rule = replace(rule, spacing=spacing, memory=float(memories[rung]))
     # Where rows are few, a long memory has fewer outcomes still, and the one-step fit's shape is the steadier guide.
     guide = None if first.sparse else first
     estimate = smoothed_estimate(log, first.space, rule, sparse=first.sparse, guide=guide)
-    return estimate, testimony.distance(rung) if rung < MANY_RUNGS - 1 else 0.0
+    bias = testimony.distance(rung, min(rung + 2, last)) if rung < last else 0.0
+    # No memory reaches past the end of a recording. What still changed over the last part that it saw may go on.
+    summary = log.summary
+    stops = summary.lost + summary.follow_ups - (summary.deaths - summary.terminals)
+    unseen = stops / (rule.beta * spacing.duration + summary.deaths)
+    early = min(int(np.searchsorted(memories, len(log.data) / max(stops, 1) / _EARLY)) - 1, last - 1)
+    return estimate, min(bias + unseen * testimony.distance(max(early, 0), last), 1.0)

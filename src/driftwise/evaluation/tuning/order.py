@@ -9,9 +9,6 @@ import numpy as np
 from driftwise.core.arrays import Array, Flags, Floats
 from driftwise.core.compiled import kernel
 from driftwise.evaluation.training_log import TrainingLog
-from driftwise.logs.between.holding import is_even
-from driftwise.logs.between.steps import LIVE, StepSample
-from driftwise.logs.between.strata import Strata
 from driftwise.logs.between.windows import Rule, cut_windows
 from driftwise.logs.chunks import Chunk
 from driftwise.logs.passes import Log, sweep
@@ -27,8 +24,6 @@ _MOST_POOLING = 30.0
 _HARMLESS = 0.25
 #: The earlier row must foretell the gain by this many standard errors, or the ratio to that is noise.
 _FORETELLS = 4
-#: This many steps show a pace that changes by a fifth over the range of a state.
-_PACE_STEPS = 4096
 
 
 def choose_order(log: TrainingLog, order: int | None) -> tuple[Rule, float]:
@@ -48,24 +43,18 @@ def choose_order(log: TrainingLog, order: int | None) -> tuple[Rule, float]:
 def _by_curvature(data: Log, summary: Summary, rule: Rule, order: int | None) -> tuple[Rule, float]:
     """`choose_order` for a sampled rate that varies."""
     pooled = replace(rule, order=3, pooling=_pooling(data, rule))
-    bias = _trapezoid_bias(data, replace(pooled, spacing=rule.spacing.unweighted()))
+    bias = _trapezoid_bias(data, replace(pooled, spacing=replace(rule.spacing.unweighted(), paces=None)))
     even = pooled.pooling < _NEARLY_EVEN
     if order is not None:
         falls_back = order == 2 or (order > 3 and not even)
         return pooled if order == 3 else rule, bias if falls_back else 4 * bias**2
     noise = np.sqrt(2 / (summary.steps * np.sqrt(12 * bias) + 1e-300))
-    if bias < _HARMLESS * noise or _follows_state(summary.steps_sampled):
-        return rule, bias
+    # Where the state sets the pace, a higher order's weights share the noise of the rewards that they multiply.
+    if bias < _HARMLESS * noise or rule.spacing.follows_state:
+        return rule, bias if rule.spacing.paces is None else 2 * bias
     if bias**2 < noise or not even:
         return replace(pooled, order=4, single=True), 4 * bias**2
     return replace(rule, order=5), bias**2
-
-
-def _follows_state(sample: StepSample) -> bool:
-    """Whether the state sets the pace of the clock. A higher order's weights then share the noise of the rewards
-    that they multiply, which adds more bias than it removes."""
-    steps = sample.take(np.flatnonzero(sample.outcomes == LIVE)[:: len(sample.lengths) // _PACE_STEPS + 1])
-    return len(steps.lengths) > 0 and not is_even(steps.lengths, 0.02) and len(Strata.grown(steps)) > 1
 
 
 def _pooling(data: Log, rule: Rule) -> float:

@@ -1,5 +1,7 @@
 """The default estimator's choice of space."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from driftwise.bases.defaults import TENSOR_SIZES, effect_terms, joined, tensor_space
@@ -10,6 +12,7 @@ from driftwise.evaluation.estimators.scores import gather_scores
 from driftwise.evaluation.training_log import TrainingLog
 from driftwise.evaluation.tuning.penalty import smoothed_estimate
 from driftwise.logs.between.windows import Rule
+from driftwise.logs.support import Support
 
 #: A fit that uses this share of the freedom along each state has outgrown its space: the pilot that measures the
 #: noise is then no more flexible than the fit.
@@ -32,23 +35,24 @@ def in_chosen_space(log: TrainingLog, rule: Rule) -> Estimate:
     columns = log.summary.domain.informative()
     if not columns:
         return smoothed_estimate(log, Space.constant(), rule)
+    support = replace(log.support, sample=log.summary.sample)
     if len(columns) not in TENSOR_SIZES:
-        return smoothed_estimate(log, _screened_space(log, columns, rule), rule, sparse=True)
+        return smoothed_estimate(log, _screened_space(log, support, columns, rule), rule, sparse=True)
     first, *larger = TENSOR_SIZES[len(columns)][len(log.data) > _LONG_LOG :]
-    estimate = smoothed_estimate(log, tensor_space(log.support, columns, first), rule)
+    estimate = smoothed_estimate(log, tensor_space(support, columns, first), rule)
     for size in larger:
         if estimate.saturation < _SATURATED ** len(columns):
             break
-        finer = tensor_space(log.support, columns, size)
+        finer = tensor_space(support, columns, size)
         if estimate.space.size < finer.size < log.summary.steps / _ROWS_PER_FUNCTION:
             near = estimate.freedom if size == larger[-1] and len(columns) > 1 else None
             estimate = smoothed_estimate(log, finer, rule, near=near)
     return estimate
 
 
-def _screened_space(log: TrainingLog, columns: list[int], rule: Rule) -> Space:
+def _screened_space(log: TrainingLog, support: Support, columns: list[int], rule: Rule) -> Space:
     """Main effects and simple products, plus the groups of interactions that their residuals correlate with."""
-    base, groups = effect_terms(log.support, columns)
+    base, groups = effect_terms(support, columns)
     rows = max(int(_SCREENING_WORK / base.size**2), _SCREENING_ROWS)
     pilot = smoothed_estimate(log, base, rule, sparse=True, at_most=rows)
     everything = joined(base, groups)

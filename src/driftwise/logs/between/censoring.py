@@ -31,6 +31,10 @@ _AGE_CUTS, _AGEING = (0.3, 0.6, 0.85), 11.3
 _HALVINGS = 26
 #: With fewer live rows than this for each death, the value is nearly all earned before the next row.
 _FEW_LIVE = 0.1
+#: A relative error of the last hazard past this would take the interval beyond all that is possible.
+_MOST_ERROR = 2.0
+#: A hazard is rising if the oldest steps finish this many standard errors too often.
+_RISING = 3.0
 
 
 class Between(Enum):
@@ -84,8 +88,13 @@ class Censoring(NamedTuple):
     carried: Floats
     #: [V or rate, stratum]: the whole equation of a step that was cut at an unknown age. None if the ends are known.
     lost: Floats | None = None
-    #: The relative standard error of that, which the log cannot reduce.
-    lost_error: Floats | None = None
+    #: [stratum]: a relative standard error that more rows would not reduce, in the steps cut from some length on.
+    error: Floats | None = None
+    error_from: Floats | None = None
+    #: If the hazard is still rising at the oldest ages: the largest discounted share of a stratum that outlasts them.
+    unseen: float = 0.0
+    #: What makes up for the steps that ended at a dropped row.
+    live_weight: float = 1.0
 
     def terms(self, strata: Ints, lengths: Floats, outcomes: Array) -> tuple[Floats, Floats]:
         """For each step, the coefficient of its δ, and those of −V and of rate / β."""
@@ -97,12 +106,39 @@ class Censoring(NamedTuple):
         else:
             cut = np.flatnonzero((outcomes == CENSORED) | (outcomes == LOST))
             carried[:, cut] = self.lost[:, strata[cut]]
-        return weights * (outcomes <= DEAD), carried
+        factors = np.where(outcomes == LIVE, self.live_weight, 1.0)
+        return weights * factors * (outcomes <= DEAD), carried * factors
+
+    def guess_error(self, strata: Ints, lengths: Floats, outcomes: Array) -> Floats | None:
+        """For each step, the relative error of what was guessed about it."""
+        if self.error is None or self.error_from is None:
+            return None
+        guessed = (outcomes > DEAD) & (lengths >= self.error_from.take(strata))
+        return self.error.take(strata) * guessed
 
 
-def with_known_ends(steps: StepCounts, between: Between) -> Censoring:
+def fit_censoring(steps: StepCounts, between: Between, known: bool, broken: int, rates: bool) -> Censoring:
+    """For ends that are `known` or not. An unfinished step's reward is known if the rewards are `rates`.
+
+    Of the LOST steps, `broken` ended at a row that was dropped. Those are a random share of the LIVE ones.
+    """
+    live, lost = steps.counts[..., LIVE].sum(axis=1), steps.counts[..., LOST].sum(axis=1)
+    share = broken / max(live.sum(), 1)
+    factors, stopped = np.array([1 + share, 1, 1, 0]), np.maximum(lost - share * live, 0)
+    whole = StepCounts(steps.counts * factors, steps.lengths * factors, steps.first)
+    whole.counts[:, 0, LOST] = stopped
+    censoring = (_with_known_ends if known else _with_unknown_ends)(whole, between)._replace(live_weight=1 + share)
+    if censoring.lost is None:
+        return censoring
+    cut = steps.counts[..., CENSORED].sum(axis=1)
+    unseen = censoring.lost * (stopped + cut) / np.maximum(lost + cut, 1)
+    return censoring._replace(lost=unseen * rates, carried=censoring.carried * rates)
+
+
+def _with_known_ends(steps: StepCounts, between: Between) -> Censoring:
     """Kaplan–Meier weights. Unless the state is moving between rows, a constant hazard needs none."""
-    if between is not Between.MOVING and not _hazard_varies(steps):
+    seen, expected = _by_age(steps)
+    if between is not Between.MOVING and np.sum((seen - expected) ** 2 / (expected + 1)) <= _AGEING:
         ones = np.ones((2, len(steps.counts), 2))
         return Censoring(steps.first, ones[0], ones, 0 * ones)
     starts, finished, bins = steps.starts, steps.finished, np.arange(steps.counts.shape[1])
@@ -113,7 +149,8 @@ def with_known_ends(steps: StepCounts, between: Between) -> Censoring:
     weights = 1 / (watched[:, :-1] * (1 - (1 - before) * cut / at_risk))
 
     # The oldest steps share a constant hazard, which stands for all the ages that nobody was watched to.
-    later = _from_here_on(_time_watched(steps))
+    time = _time_watched(steps)
+    later = _from_here_on(time)
     thin = (at_risk < _LEAST_AT_RISK) | (later < _TAIL_SHARE * later[:, :1])
     first = np.argmax(np.column_stack([thin[:, 2:], np.ones(len(thin), bool)]), axis=1)[:, None] + 1
     tail, ends = bins >= first, steps.finished_lengths
@@ -126,10 +163,17 @@ def with_known_ends(steps: StepCounts, between: Between) -> Censoring:
     hazards = steps.counts[..., : DEAD + 1] / at_risk[..., None] * ~tail[..., None]
     left = _left(hazards, ends, starts, beyond, between)
     left = np.take_along_axis(left, np.minimum(bins, first)[None], 2)
-    return Censoring(steps.first, weights, left, _carried(weights, left, starts))
+    # The hazard may go on changing as it has. It took half the ages watched to get from its mean to that of the oldest
+    # steps, and the rest of a step is on average half over.
+    last, oldest = (np.sum(finished * tail, axis=1) + 1) / np.sum(time * tail + 1e-300, axis=1), starts[first[:, 0]]
+    change = abs(np.log((seen[-1] + 1) / (expected[-1] + 1)))
+    rising = seen[-1] > expected[-1] + _RISING * np.sqrt(expected[-1])
+    unseen = rising * np.max(np.prod(1 - hazards.sum(axis=2), axis=1) * np.exp(-oldest))
+    error = np.minimum(change / ((last + 1) * oldest + 1e-300), _MOST_ERROR)
+    return Censoring(steps.first, weights, left, _carried(weights, left, starts), None, error, oldest, float(unseen))
 
 
-def with_unknown_ends(steps: StepCounts, between: Between) -> Censoring:
+def _with_unknown_ends(steps: StepCounts, between: Between) -> Censoring:
     """A recording is as likely to stop at one moment of a step as at another, so G(a) = 1 − ca.
 
     Each stratum's c makes its weights add up to the steps begun. Where too few finish for that, an unfinished step is
@@ -159,11 +203,13 @@ def with_unknown_ends(steps: StepCounts, between: Between) -> Censoring:
     wait = np.sum(able * ends**2) / (2 * np.sum(able * ends) + 1e-300)
     lost = np.where(enough, -np.sum(finished * carried, axis=2) / np.maximum(unfinished, 1), -np.expm1(-wait))
     # A constant hazard of stopping is as plausible. Where a share p of the steps are cut, that would change their
-    # length by about p (1 + 5 cv²) / 6, for finished steps with the coefficient of variation cv.
+    # length by about p (1 + 5 cv²) / 6 (1 − p)², for finished steps with the coefficient of variation cv.
     count, total, square = (np.sum(able * ends**power, axis=1) + 1e-150 for power in range(3))
     variation = np.clip(square * count / total**2 - 1, 0, 1)
     share = unfinished / (finished.sum(axis=1) + unfinished + 1)
-    return Censoring(steps.first, weights, left, carried, lost, share * (1 + 5 * variation) / 6)
+    return Censoring(
+        steps.first, weights, left, carried, lost, share / (1 - share) ** 2 * (1 + 5 * variation) / 6, 0 * share
+    )
 
 
 def _time_watched(steps: StepCounts) -> Floats:
@@ -173,13 +219,13 @@ def _time_watched(steps: StepCounts) -> Floats:
     return np.maximum(steps.lengths.sum(axis=2) - ending * starts + passing, 0)
 
 
-def _hazard_varies(steps: StepCounts) -> bool:
-    """Whether the chance that a step ends depends significantly on its age. Ties have none."""
+def _by_age(steps: StepCounts) -> tuple[Floats, Floats]:
+    """How many steps finished in each of four ranges of age, and how many would at a constant hazard, ties aside."""
     watched, finished = _time_watched(steps)[:, 1:], steps.finished[:, 1:]
     shares = watched / (watched.sum(axis=1, keepdims=True) + 1e-300)
     ages = np.searchsorted(_AGE_CUTS, np.cumsum(shares, axis=1) - shares).ravel()
     seen, expected = (np.bincount(ages, n.ravel()) for n in (finished, shares * finished.sum(axis=1, keepdims=True)))
-    return bool(np.sum((seen - expected) ** 2 / (expected + 1)) > _AGEING)
+    return seen, expected
 
 
 def _left(hazards: Floats, ends: Floats, starts: Floats, beyond: Floats | float, between: Between) -> Floats:

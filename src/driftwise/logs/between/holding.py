@@ -22,16 +22,19 @@ _SHORT = 0.15
 _MIDDLE, _FLAT = 0.5, 0.1
 #: This many steps are enough to show a plain diffusion.
 _FEW = 4096
-#: A clock is uneven if this share of its steps are off the median by a quarter. Weekends make a fifth.
-_UNEVEN = 0.3
+#: A clock is uneven if this share of its steps are off the median by a quarter. Weekends make a fifth. Under the
+#: second share, they are strays.
+_UNEVEN, _STRAY = 0.3, 0.02
+#: Fewer steps cannot be significant.
+_LEAST_STEPS = 20
 
 
 def is_held(sample: StepSample, strata: Callable[[], Strata]) -> bool:
     """Whether the steps give significant evidence of a held rate."""
-    timed = (sample.outcomes == LIVE) & (sample.lengths > 0)
-    if np.count_nonzero(timed) < 20 or is_even(sample.lengths[timed][:2048], 0.02):
+    live = sample if (sample.outcomes == LIVE).all() else sample.take(sample.outcomes == LIVE)
+    if np.count_nonzero(live.lengths) < _LEAST_STEPS or is_even(live.lengths[:_FEW], strictly=True):
         return False
-    steps = sample if timed.all() else sample.take(timed)
+    steps = live if live.lengths.all() else live.take(live.lengths > 0)
     few = steps.take(slice(None, None, len(steps.lengths) // _FEW + 1))
     if _shrinkage(few, -1, np.zeros(len(few.lengths), np.int64)).is_under(_MIDDLE) and _is_continuous(few):
         return False  # Plainly a diffusion, which saves growing the strata.
@@ -39,7 +42,7 @@ def is_held(sample: StepSample, strata: Callable[[], Strata]) -> bool:
     reward = _shrinkage(steps, -1, stratum)
     if reward.is_under(_FLAT):
         return False
-    if not is_even(steps.lengths, _UNEVEN) and _seldom_repeats(sample.take(sample.outcomes == LIVE)):
+    if not is_even(live.lengths) and _seldom_repeats(live):
         return True
     return reward.is_flat() and not _is_noise(steps, stratum)
 
@@ -51,7 +54,7 @@ def event_columns(sample: StepSample, strata: Callable[[], Strata]) -> list[int]
     steps = sample.take((sample.outcomes == LIVE) & (sample.lengths > 0))
     changes = steps.moves != 0
     rare = [i for i in range(changes.shape[1] - 1) if 0 < 2 * changes[:, i].sum() < len(changes)]
-    if not rare or not changes[~changes[:, rare].any(axis=1), -1].any() or is_even(steps.lengths, 0.02):
+    if not rare or not changes[~changes[:, rare].any(axis=1), -1].any() or is_even(steps.lengths, strictly=True):
         return []
     stratum, marked = strata()(steps.states), steps._replace(moves=changes * 1.0)
     columns = [i for i in rare if _shrinkage(marked, i, stratum).is_flat()]
@@ -61,10 +64,10 @@ def event_columns(sample: StepSample, strata: Callable[[], Strata]) -> list[int]
     return columns if drifts else []
 
 
-def is_even(lengths: Floats, share: float = _UNEVEN) -> bool:
-    """Whether fewer than that share of the steps are off the median by a quarter."""
-    middle = np.partition(lengths, len(lengths) // 2)[len(lengths) // 2]
-    return bool(np.mean(np.abs(lengths - middle) > 0.25 * middle) < share)
+def is_even(lengths: Floats, strictly: bool = False) -> bool:
+    """Whether few steps are off the median by a quarter; or, `strictly`, too few to learn anything from."""
+    middle = _quantile(lengths, 0.5)
+    return bool(middle > 0 and np.mean(np.abs(lengths - middle) > middle / 4) < (_STRAY if strictly else _UNEVEN))
 
 
 class _Shrinkage(NamedTuple):

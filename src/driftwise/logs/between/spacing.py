@@ -1,6 +1,6 @@
 """What happens between a log's rows: how the reward runs, which steps are gaps, and how unfinished ones count."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -12,10 +12,10 @@ from driftwise.logs.between.censoring import (
     Censoring,
     StepCounts,
     bins_for,
-    with_known_ends,
-    with_unknown_ends,
+    fit_censoring,
 )
 from driftwise.logs.between.holding import event_columns, is_even, is_held
+from driftwise.logs.between.pace import follows_state, longest_step, triggered_paces
 from driftwise.logs.between.steps import (
     BINS_PER_OCTAVE,
     CENSORED,
@@ -32,7 +32,7 @@ from driftwise.logs.between.steps import (
 from driftwise.logs.between.strata import Strata
 from driftwise.logs.chunks import Chunk
 from driftwise.logs.passes import Log, sweep
-from driftwise.logs.summary import GAP_RATIO, Summary
+from driftwise.logs.summary import GAP_RATIO, USUAL_SHARE, Summary
 
 #: An amount is exact over any step. It makes a gap only if βΔ is above this too, so that its timing matters.
 _AMOUNT_GAP = 0.1
@@ -48,8 +48,10 @@ _LONG_STEPS = 2048
 _NEGLIGIBLE = 0.1
 #: The histograms of steps span at most this many octaves.
 _OCTAVES = 30
-#: More rows than this that change and pay nothing are heartbeats, and not accidents.
-_HEARTBEATS = 0.02
+#: If more than this share of the long steps change and pay nothing, a timer ends them.
+_HEARTBEATS = 0.5
+#: A timer bounds every step, so this many times its period is already an outage.
+_MISSED_BEATS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,16 +60,20 @@ class Spacing:
 
     #: "sampled", "held", "amount" or "lump".
     kind: str
-    #: If there are any, a held rate is held only over the steps in which one of these states changes.
-    events: list[int]
     #: The shortest step that is a gap in each stratum, or in the whole log if there are no strata.
     gap: Floats
-    strata: Strata | None
-    censoring: Censoring | None
     #: The number of gaps; the number of other steps that finished; and the time watched.
     gaps: int
     steps: int
     duration: float
+    #: If there are any, a held rate is held only over the steps in which one of these states changes.
+    events: Sequence[int] = ()
+    #: For a sampled rate: whether the state sets the clock's pace, and if the path itself triggers the rows, the
+    #: mean βΔ in each stratum.
+    follows_state: bool = False
+    paces: Floats | None = None
+    strata: Strata | None = None
+    censoring: Censoring | None = None
 
     def unweighted(self) -> "Spacing":
         """The same steps, with the unfinished ones left out."""
@@ -80,66 +86,77 @@ def find_spacing(data: Log, summary: Summary, beta: float, *, traced: bool = Fal
     On a sampled log without deaths, a step's length says nothing about its outcome. Unfinished steps then matter only
     to an estimator that is `traced` through them.
     """
-    strata = cache(lambda: Strata.grown(_with_long_steps(data, summary, beta)))
-    kind, events = data.reward_kind, list[int]()
+    sample, strata = summary.steps_sampled, cache(lambda: Strata.grown(_with_long_steps(data, summary, beta)))
+    kind, events = data.reward_kind, event_columns(sample, strata) if data.reward_kind == "rate" else []
     if kind == "rate":
-        events = event_columns(summary.steps_sampled, strata)
-        kind = "held" if events or is_held(summary.steps_sampled, strata) else "sampled"
+        kind = "held" if events or is_held(sample, strata) else "sampled"
     gap = summary.gap if data.gap is None else data.gap * NUDGE
+    spacing = Spacing(kind, np.array([gap]), summary.gaps, summary.steps, summary.duration, events)
+    if kind == "sampled" and follows_state(sample):
+        spacing = replace(spacing, follows_state=True, paces=triggered_paces(sample, strata))
+    # Cutting long steps selects nothing if neither the state nor a death decides their length.
+    free = kind == "sampled" and data.gap is None and not (spacing.follows_state or summary.deaths)
+    longest = longest_step(sample) if free else np.inf
     by_state = data.gap is None and (kind != "sampled" or summary.gaps >= _SLOW_REGIME)
     unfinished = summary.lost + summary.gaps - 1  # Every log stops once.
     selects = traced or kind != "sampled" or summary.deaths > 0
     weighted = summary.follow_ups > 0 or (selects and unfinished > _NEGLIGIBLE * np.sqrt(summary.steps))
-    if not (by_state or weighted):
-        return Spacing(kind, events, np.array([gap]), None, None, summary.gaps, summary.steps, summary.duration)
+    if not (by_state or weighted or spacing.paces is not None or longest < beta * gap):
+        return spacing
 
-    steps = _count_steps(data, summary, beta, strata())
+    steps, between = _count_steps(data, summary, beta, strata(), kind == "held"), _between(kind, sample)
     gaps, limits = summary.gaps * (data.gap is not None), np.full(len(strata()), gap)
     if data.gap is None:
         least = _AMOUNT_GAP if kind == "amount" else beta * summary.gap if kind == "sampled" else 0.0
         to_rows = [LIVE, DEAD] if summary.terminals else [LIVE]  # A follow-up is never a gap.
         for stratum, (counts, lengths) in enumerate(zip(steps.counts, steps.lengths, strict=True)):
-            cut = _first_gap(counts[:, to_rows].sum(axis=1), steps.starts, kind, least, by_state)
+            cut = _first_gap(counts[:, to_rows].sum(axis=1), steps.starts, kind, between, least, by_state)
+            cut = min(cut, int(np.searchsorted(steps.starts, longest)))
             limits[stratum] = np.append(steps.starts, np.inf)[cut] / beta
             gaps += int(counts[cut:, to_rows].sum())
             counts[0, LOST] += counts[cut:, to_rows].sum()
             counts[cut:, to_rows] = lengths[cut:, to_rows] = 0.0
-    finished, between = int(steps.finished.sum()), _between(kind, summary.steps_sampled)
+    finished, duration = int(steps.finished.sum()), float(steps.lengths.sum()) / beta
+    broken = data.breaks + summary.skips * (kind == "held")
     censored, lost = steps.counts[..., CENSORED].sum(), steps.counts[..., LOST].sum()
-    censoring: Censoring | None = None
-    if censored and censored >= lost - gaps:
-        censoring = with_known_ends(steps, between)
-    elif (selects and lost - 1 > _NEGLIGIBLE * np.sqrt(finished)) and steps.lengths[..., : DEAD + 1].any():
-        censoring = with_unknown_ends(steps, between)
-    return Spacing(kind, events, limits, strata(), censoring, gaps, finished, float(steps.lengths.sum()) / beta)
+    known, censoring = censored > 0 and censored >= lost - gaps - broken, None
+    if known or (selects and lost - 1 > _NEGLIGIBLE * np.sqrt(finished) and steps.lengths[..., : DEAD + 1].any()):
+        censoring = fit_censoring(steps, between, known, broken, rates=kind != "amount")
+    return replace(
+        spacing, gap=limits, gaps=gaps, steps=finished, duration=duration, strata=strata(), censoring=censoring
+    )
 
 
 def _between(kind: str, steps: StepSample) -> Between:
+    """What the state does between rows, as far as unfinished steps are concerned."""
     live = (steps.outcomes == LIVE) & (steps.lengths > 0)
     if not live.any():
         return Between.STILL
     if kind == "sampled" or (kind == "amount" and is_even(steps.lengths[live])):
         return Between.MOVING
+    live &= steps.lengths >= np.quantile(steps.lengths[live], USUAL_SHARE) / NUDGE
     idle = ~steps.moves[live].any(axis=1) & (steps.next_lumps[live] == 0)
     return Between.HEARTBEATS if idle.mean() > _HEARTBEATS else Between.STILL
 
 
-def _first_gap(counts: Floats, starts: Floats, kind: str, least: float, by_state: bool) -> int:
-    """The first bin of a stratum's steps that holds gaps, or the number of bins."""
+def _first_gap(counts: Floats, starts: Floats, kind: str, between: Between, least: float, by_state: bool) -> int:
+    """The first bin of a stratum's steps that holds gaps, or the number of bins. None is shorter than `least`."""
     if kind == "lump" or not counts[1:].any():  # Without a rate, quiet time is all that a step says.
         return len(counts)
-    usual = 1 + int(np.searchsorted(np.cumsum(counts[1:]), 0.9 * counts[1:].sum()))
-    cut = int(np.searchsorted(starts, max(GAP_RATIO * starts[max(usual, 2)] * by_state, least)))
+    usual = 1 + int(np.searchsorted(np.cumsum(counts[1:]), USUAL_SHARE * counts[1:].sum()))
+    ratio = _MISSED_BEATS if between is Between.HEARTBEATS else GAP_RATIO
+    cut = int(np.searchsorted(starts, max(ratio * starts[max(usual, 2)] * by_state, least)))
     if kind == "sampled":
         return cut
     used = np.flatnonzero(counts)
-    beyond = np.cumsum(counts[used][::-1])[::-1]
+    rare = np.cumsum(counts[used][::-1])[::-1] <= max(_RARE_SHARE * counts.sum(), _RARE_COUNT)
     apart = np.diff(used, prepend=used[0]) > BINS_PER_OCTAVE
-    found = used[apart & (used >= cut) & (beyond <= max(_RARE_SHARE * counts.sum(), _RARE_COUNT))]
+    found = used[apart & (used >= cut) & (rare | (between is Between.HEARTBEATS))]
     return int(found[0]) if len(found) else len(counts)
 
 
 def _with_long_steps(data: Log, summary: Summary, beta: float) -> StepSample:
+    """The summary's sample, and the steps that may be gaps."""
     sample = summary.steps_sampled
     if not summary.gaps or data.gap is not None or len(sample.lengths) == len(data) - summary.terminals:
         return sample
@@ -156,21 +173,29 @@ def _long_steps(gap: float, stride: int, beta: float, chunks: Iterator[Chunk]) -
     return picked
 
 
-def _count_steps(data: Log, summary: Summary, beta: float, strata: Strata) -> StepCounts:
+def _count_steps(data: Log, summary: Summary, beta: float, strata: Strata, held: bool) -> StepCounts:
+    """One pass, for a histogram of every step's length and outcome in each stratum."""
     low, high = bin_of(np.array(summary.step_range)).tolist()
     first = max(low, high - _OCTAVES * BINS_PER_OCTAVE)
     shape = len(strata), high - first + 3, NONE + 1
-    sums = sweep(data, partial(_histograms, data.gap, beta, strata, first, shape))
+    sums = sweep(data, partial(_histograms, data.gap, held, beta, strata, first, shape))
     counts, lengths = sums.reshape(2, *shape)[..., :NONE]
     return StepCounts(counts, lengths, first)
 
 
 def _histograms(
-    gap: float | None, beta: float, strata: Strata, first: int, shape: tuple[int, int, int], chunks: Iterator[Chunk]
+    gap: float | None,
+    held: bool,
+    beta: float,
+    strata: Strata,
+    first: int,
+    shape: tuple[int, int, int],
+    chunks: Iterator[Chunk],
 ) -> Floats:
     sums = np.zeros((2, np.prod(shape)))
     for chunk in chunks:
-        lengths, outcomes = (part[chunk.own] for part in step_outcomes(chunk, joined_within(chunk, gap)))
+        joined = joined_within(chunk, gap) & ~(held & chunk.skipping)
+        lengths, outcomes = (part[chunk.own] for part in step_outcomes(chunk, joined))
         lengths *= beta
         cells = (strata(chunk.states[chunk.own]) * shape[1] + bins_for(lengths, first, shape[1])) * shape[2] + outcomes
         sums += [np.bincount(cells, weights, sums.shape[1]) for weights in (None, lengths)]

@@ -8,7 +8,7 @@ from driftwise.core.arrays import Array, Flags, Floats
 from driftwise.core.compiled import kernel
 from driftwise.logs.between.growth import Proportion
 from driftwise.logs.between.spacing import Spacing
-from driftwise.logs.between.steps import DEAD, step_outcomes
+from driftwise.logs.between.steps import step_outcomes
 from driftwise.logs.chunks import Chunk
 from driftwise.logs.summary import Summary
 from driftwise.maths.discount import step_gains, window_gains
@@ -62,8 +62,8 @@ class Windows:
     linked: Flags
     #: What the next row's residual is worth to this row.
     onward: Floats
-    #: Where recordings stopped at unknown times: the standard error of each equation, as a share of itself.
-    doubt: Floats | None = None
+    #: For unfinished steps: the error of each equation that more rows would not reduce, as a share of itself.
+    guess_error: Floats | None = None
 
 
 def cut_windows(chunk: Chunk, rule: Rule) -> Windows:
@@ -71,7 +71,7 @@ def cut_windows(chunk: Chunk, rule: Rule) -> Windows:
     spacing, strata = rule.spacing, None if rule.spacing.strata is None else rule.spacing.strata(chunk.states)
     joined = chunk.joined if strata is None else chunk.joined & (chunk.steps < spacing.gap[strata])
     if spacing.kind == "held" and chunk.data.skips is not None:  # A dropped row may have changed the rate.
-        joined = joined & ~np.roll(chunk.data.skips[chunk.low : chunk.high], -1)
+        joined = joined & ~chunk.skipping
     (mass, discount, gain), linked = np.empty((3, len(chunk))), np.empty(len(chunk), bool)
     step_gains(
         chunk.times, chunk.rewards, rule.beta, spacing.kind == "amount", spacing.kind != "sampled", discount, gain
@@ -85,6 +85,8 @@ def cut_windows(chunk: Chunk, rule: Rule) -> Windows:
     windows = Windows(linked.view(np.uint8), mass, discount, gain, linked, discount)
     if rule.single and spacing.kind == "sampled":
         _bend(chunk, rule, windows)
+    if spacing.paces is not None and strata is not None:
+        _untrigger(chunk.steps, chunk.rewards, spacing.paces.take(strata), rule.beta, discount, gain)
     if paid is not None:
         np.add(gain[:-1], paid, out=gain[:-1], where=linked[:-1])
     if spacing.censoring is not None or chunk.follow_up is not None:
@@ -114,9 +116,9 @@ def _finished(chunk: Chunk, rule: Rule, strata: Array | None, windows: Windows) 
     windows.mass[:] = weights + carried[0]
     windows.discount[:] *= weights
     windows.gain[:] = weights * windows.gain + carried[1] * rates / rule.beta
-    doubt = None if censoring.lost_error is None else censoring.lost_error.take(strata) * (outcomes > DEAD)
+    guess_error = censoring.guess_error(strata, lengths, outcomes)
     # Weights can outgrow the discount, and their product over a long episode would then explode.
-    return replace(windows, onward=np.minimum(windows.discount, 1.0), doubt=doubt)
+    return replace(windows, onward=np.minimum(windows.discount, 1.0), guess_error=guess_error)
 
 
 def _lengthened(chunk: Chunk, rule: Rule, steps: Windows) -> Windows:
@@ -147,6 +149,19 @@ def _bend(chunk: Chunk, rule: Rule, windows: Windows) -> None:
     window_gains(chunk.times, chunk.rewards, rule.beta, 3, smooth, swing)
     share_correction(chunk.times, rule.pooling, rough, smooth, swing)
     _add_corrections(windows.discount, rough, smooth, swing, windows.gain)
+
+
+@kernel
+def _untrigger(steps: Floats, rewards: Floats, paces: Floats, beta: float, discount: Floats, gain: Floats) -> None:
+    """Mend the trapezoid where the path decides when a step ends.
+
+    For any stopping time, E ∫(M − M₀) dt = E Δ (M_Δ − M₀) for a martingale M. So the surprise in a step's move belongs
+    to the whole step, and not to half. The drift that it is measured from is the next move over its stratum's pace.
+    """
+    for k in range(len(gain) - 2):
+        if discount[k] > 0.0 and discount[k + 1] > 0.0:
+            drift = (rewards[k + 2] - rewards[k + 1]) * beta / paces[k + 1]
+            gain[k] += steps[k] / 2 * np.cbrt(discount[k]) * (rewards[k + 1] - rewards[k] - drift * steps[k])
 
 
 @kernel
