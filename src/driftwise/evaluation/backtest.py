@@ -126,7 +126,7 @@ def walk_forward(data: Log, beta: float, estimator: Estimator, folds: int = 5) -
 def _head(data: Trajectories, rows: int) -> Trajectories:
     starts = data.run_starts[data.run_starts < rows]
     head = Trajectories.of_runs(data.columns._replace(actions=None).take(slice(rows)), starts, starts, data.reward_kind)
-    head.state_names, head.gap = data.state_names, data.gap
+    head.state_names, head.gap, head.breaks = data.state_names, data.gap, data.breaks * rows // len(data)
     return head
 
 

@@ -16,6 +16,8 @@ _POINTS, _BARS = 200, (8, 64)
 #: A plot leaves out this share of the rows at each end, so that outliers do not squeeze it.
 _TAIL = 0.001
 _LEVEL = 0.95
+#: More episodes than this, drawn one after another, are a smear.
+_MOST_PATHS = 30
 
 
 def slices(function: EstimatedFunction, support: Support, freedom: float) -> Picture:
@@ -65,11 +67,11 @@ def backtest_section(provenance: Provenance | None, test: Backtest | None) -> Se
             test = walk_forward(provenance.log.unchanged().given, provenance.log.beta, provenance.estimator)
         except ValueError as error:
             return Section("Backtest", f"No backtest: {error}.")
-    one_path = bool((test.times[1:] >= test.times[:-1]).all())
-    axis = f"time ({test.time_unit}s)" if test.time_unit else "time"
-    figure = forecast_figure(
-        test.times if one_path else test.rows, axis if one_path else "row", test.forecast, test.realised
-    )
+    restarts, figure = np.count_nonzero(test.times[1:] < test.times[:-1]), None
+    if restarts <= _MOST_PATHS:
+        axis = f"time ({test.time_unit}s)" if test.time_unit else "time"
+        x, name = (test.rows, "row") if restarts else (test.times, axis)
+        figure = forecast_figure(x, name, test.forecast, test.realised)
     text = (
         f"Each of {test.folds} stretches is forecast by a fit to the rows before it, "
         "and compared with the discounted reward that followed."

@@ -31,9 +31,7 @@ def with_enough_memory(log: TrainingLog, first: Estimate) -> tuple[Estimate, flo
     rule = first.rule.in_single_steps()
     spacing = rule.spacing if rule.spacing.censoring else find_spacing(log.data, log.summary, rule.beta, traced=True)
     rule = replace(rule, spacing=spacing, memory=float(memories[rung]))
-    # Where rows are few, a long memory has fewer outcomes still, and the one-step fit's shape is the steadier guide.
-    guide = None if first.sparse else first
-    estimate = smoothed_estimate(log, first.space, rule, sparse=first.sparse, guide=guide)
+    estimate = smoothed_estimate(log, first.space, rule, sparse=first.sparse)
     bias = testimony.distance(rung, min(rung + 2, last)) if rung < last else 0.0
     # No memory reaches past the end of a recording. What still changed over the last part that it saw may go on.
     summary = log.summary

@@ -32,8 +32,6 @@ _SPARSE_PRICE = 6.0
 _PERSISTENT = 0.3
 #: With a memory, each mode's variance comes from this many groups of blocks, and so is good to a fifth.
 _NOISE_GROUPS = 64
-#: A guide that is nearly a cubic has no scale of its own, and a larger one would only magnify its wiggles.
-_MOST_SCALE = 2.0
 #: Squared z scores are held within these, so that the sparse ladder's penalties span no more than twelve digits.
 _EVIDENCE_RANGE = (0.1, 1e5)
 
@@ -46,19 +44,16 @@ def smoothed_estimate(
     sparse: bool = False,
     near: float | None = None,
     at_most: int | None = None,
-    guide: Estimate | None = None,
 ) -> Estimate:
     """With `sparse`, a second ladder that drops the weakest terms first competes with the one that smooths.
 
     `near` is the freedom that a fit on a smaller space used. A fit to `at_most` some rows is a rough one, and has no
-    witness. With a `guide` on the same space, the ladder only corrects a multiple of that.
+    witness.
     """
     layout, modes = layout_for(space, len(log.data)), modes_of(space)
     moments = gather_moments(log.data, layout, rule, at_most)
     score = _Scorer(log, space, layout, rule, moments, at_most)
-    scale = 0.0 if guide is None else _scale_of(guide.coefficients, modes, moments)
-    start = np.zeros(space.size) if guide is None else scale * guide.coefficients
-    vector = (moments.vector - moments.matrix @ start) @ modes.rotation
+    vector = moments.vector @ modes.rotation
     ladder = Ladder.climb(modes.square(moments.matrix), vector, modes, moments.windows, near)
 
     # The noise, from the residuals of pilots. With a memory, a rare state's rows share one outcome, and a flexible
@@ -66,7 +61,7 @@ def smoothed_estimate(
     wanted = min(_PILOT_SHARE * ladder.freedom[-1] if near is None else 2 * near, moments.windows / _PILOT_ROWS)
     rigid, flexible = ladder.polynomials - 1, max(ladder.nearest(wanted), ladder.polynomials - 1)
     rescoring = len(log.data) < _RESCORE_BELOW or rule.memory > 1
-    pilots = start + ladder.solutions[[rigid, flexible if rule.memory == 1 else rigid]] @ modes.rotation.T
+    pilots = ladder.solutions[[rigid, flexible if rule.memory == 1 else rigid]] @ modes.rotation.T
     model = noise_model(log.data, layout, rule, pilots, moments.unit)
     scores = score(pilots[1], 0 if rescoring else FEW_RUNGS, model)
     noise = modes.square(scores.noise)
@@ -84,7 +79,7 @@ def smoothed_estimate(
             votes = rival.weights(costs, _SPARSE_PRICE)
             choices.insert(0, (votes @ rival.solutions, float(votes @ rival.freedom)))
     for solution, freedom in choices:  # noqa: B007
-        coefficients = start + modes.rotation @ solution
+        coefficients = modes.rotation @ solution
         scores = score(coefficients, FEW_RUNGS) if rescoring else scores
         if scores.persistence()[0] < _PERSISTENT:
             break
@@ -96,9 +91,6 @@ def smoothed_estimate(
     rougher = ladder.solutions[np.minimum(rungs + _BIAS_RUNGS * (rungs > rigid), rungs[-1])]
     chance, bias = solve((scores.errors() @ modes.rotation).T), (rougher - solution).T * np.sqrt(weights)
     spread = modes.rotation @ np.hstack([chance, bias])
-    if guide is not None and scale:  # What the correction is too smooth to mend of the guide's own errors.
-        mended = modes.rotation @ solve(modes.rotation.T @ (moments.matrix @ guide.spread))
-        spread, freedom = np.hstack([spread, scale * (guide.spread - mended)]), max(freedom, guide.freedom)
     saturation = smooth_freedom / ladder.freedom[-1]
     estimate = Estimate(space, rule, coefficients, spread, scores, moments.centre, freedom, saturation, sparse)
     unsettled = rule.proportion is not None or may_wander(scores)
@@ -122,13 +114,6 @@ class _Scorer:
         witness = witness_for(self.log.summary, self.space, coefficients, self.moments, rungs) if heard else None
         centre = self.moments.centre
         return gather_scores(self.log.data, self.layout, self.rule, coefficients, centre, model, self.at_most, witness)
-
-
-def _scale_of(shape: Floats, modes: Modes, moments: Moments) -> float:
-    """The multiple of a shape that, with a cubic beside it, solves the equations."""
-    both = np.column_stack([shape, modes.rotation[:, modes.degree <= FREE_DEGREE]])
-    scale = np.linalg.lstsq(both.T @ moments.matrix @ both, both.T @ moments.vector, rcond=None)[0][0]
-    return float(np.clip(scale, 0, _MOST_SCALE))
 
 
 def _averaged(estimate: Estimate, trend: Trend) -> Estimate:
