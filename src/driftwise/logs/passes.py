@@ -104,6 +104,10 @@ class Stream(ABC):
 
     @property
     @abstractmethod
+    def breaks(self) -> int: ...
+
+    @property
+    @abstractmethod
     def end_kind(self) -> str | None: ...
 
     @abstractmethod

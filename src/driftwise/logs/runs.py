@@ -28,6 +28,11 @@ class Runs(NamedTuple):
     #: The rows of the input that repeat an earlier one and are paid again, in order.
     paid_again: Ints
 
+    @property
+    def breaks(self) -> int:
+        """How many runs begin in the middle of an episode."""
+        return len(self.run_starts) - int(np.count_nonzero(np.diff(self.starts, append=len(self.columns.times))))
+
 
 def into_runs(ordered: SortedRows, columns: Columns, kept: Flags | None, reward_kind: str, ends: FollowUp) -> Runs:
     """Drop the sorted rows that are not `kept`, and attach the endings. If all are kept, nothing is copied."""

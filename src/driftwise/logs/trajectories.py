@@ -58,7 +58,8 @@ class Trajectories:
     time_unit: str | None = None
     #: For a log from `read`, the date or number that `times` count from.
     time_origin: Any = 0
-    dropped = 0
+    #: The rows that were dropped, and the runs that begin in the middle of an episode.
+    dropped = breaks = 0
     #: Where each row was in the input, unless that is where it is now; and how to name a row of the input.
     sources: Ints | None = None
     name_source: Place | None = None
@@ -167,7 +168,7 @@ class Trajectories:
             self.run_positions = _positions(runs.run_starts, runs.starts, found[1], len(self))
         self.sources = None if isinstance(runs.sources, slice) else runs.sources
         self.episodes = None if labels is None else labels[runs.sources]
-        self.dropped = len(given.times) - len(self)
+        self.dropped, self.breaks = len(given.times) - len(self), runs.breaks
 
 
 def _complete(columns: Columns, terminal: Flags | None) -> Flags | None:

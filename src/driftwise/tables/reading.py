@@ -59,7 +59,7 @@ def read(
         warn(repeat_warning(len(runs.paid_again), cells.place(row)))
     data = Trajectories.of_runs(runs.columns, runs.run_starts, runs.run_starts, request.reward_kind)
     data.time_unit, data.time_origin, data.state_names = request.time_unit, table.clock.origin, tuple(request.states)
-    data.dropped, data.gap = dropped, request.gap
+    data.dropped, data.breaks, data.gap = dropped, runs.breaks, request.gap
     data.end_kind = "given" if end is not None else None if inferred is None else "inferred"
     data.sources, data.name_source = None if isinstance(runs.sources, slice) else runs.sources, cells.place
     if episode is not None or len(runs.starts) > 1:

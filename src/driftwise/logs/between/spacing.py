@@ -117,7 +117,7 @@ def find_spacing(data: Log, summary: Summary, beta: float, *, traced: bool = Fal
             counts[0, LOST] += counts[cut:, to_rows].sum()
             counts[cut:, to_rows] = lengths[cut:, to_rows] = 0.0
     finished, duration = int(steps.finished.sum()), float(steps.lengths.sum()) / beta
-    broken = data.breaks + summary.skips * (kind == "held")
+    broken = min(data.breaks, data.dropped, summary.lost) + summary.skips * (kind == "held")
     censored, lost = steps.counts[..., CENSORED].sum(), steps.counts[..., LOST].sum()
     known, censoring = censored > 0 and censored >= lost - gaps - broken, None
     if known or (selects and lost - 1 > _NEGLIGIBLE * np.sqrt(finished) and steps.lengths[..., : DEAD + 1].any()):

@@ -77,6 +77,7 @@ class Index:
         self.keys = [self.spill.put(task) for task in boundaries.tasks()]
         self.rows, self.dropped = int(boundaries.counts["rows"].sum()), boundaries.dropped
         self.runs = int(boundaries.counts["runs"].sum() - boundaries.joins().sum())
+        self.breaks = self.runs - len(np.unique(np.cumsum(~segments.continues)[boundaries.counts["rows"] > 0]))
         self.first_live = boundaries.live and boundaries.live[1]
         self.end_kind = "given" if request.end is not None else None if segments.inferred_end is None else "inferred"
         require_rows(self.rows, self.dropped)

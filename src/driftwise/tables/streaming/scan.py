@@ -72,6 +72,10 @@ class Scan(Stream):
         return self._index.runs
 
     @property
+    def breaks(self) -> int:
+        return self._index.breaks
+
+    @property
     def end_kind(self) -> str | None:
         return self._index.end_kind
 
