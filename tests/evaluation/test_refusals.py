@@ -37,7 +37,7 @@ def test_series_that_miss_some_times_are_refused_too():
 
 
 def test_lumps_that_could_never_count_are_refused():
-    data = dw.Trajectories(0 * T, X, lumps=Z, episodes=np.arange(len(T)), terminal=Z > 0, ends=1 + T)
+    data = dw.Trajectories(0 * T, X, lumps=Z, episodes=np.arange(len(T)), terminal=Z > 0, ends=1 + Z**2)
     with pytest.raises(ValueError, match="add a terminal row"):
         dw.evaluate(data, discount_rate=1)
 

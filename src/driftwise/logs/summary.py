@@ -90,7 +90,7 @@ class _Sums(NamedTuple):
     products: Floats
     #: For each bin of βΔ, the count and the total.
     steps: dict[int, Floats]
-    #: Terminal rows, fatal ends, follow-ups, their total length, the steps past the user's own gap, and skips.
+    #: Fatal ends, follow-ups, their total length, the steps past the user's own gap, and skips.
     counts: Floats
     picked: list[tuple[Ints, Floats]]
     picked_steps: list[tuple[Ints, StepSample]]
@@ -117,7 +117,7 @@ def summarise(data: Log, beta: float) -> Summary:
     if first is None:
         raise ValueError("every row is terminal, so there is no transition to learn from")
     sums, domain = _gathered(data, beta, "states", frozen(first.states[0]), data.state_names)
-    terminals, fatal, follow_ups, watched, breaks, skips = sums.counts
+    terminals, (fatal, follow_ups, watched, breaks, skips) = len(data) - sums.products[-1, -1], sums.counts
     slots = np.array(sorted(sums.steps), np.int64)
     counts, lengths = np.array([sums.steps[slot] for slot in slots]).reshape(-1, 2).T
     timed = slots > 0
@@ -189,7 +189,7 @@ def _bin_start(slots: Any) -> Any:
 def _sums(of: str, origin: Floats, beta: float, gap: float | None, chunks: Iterator[Chunk]) -> _Sums:
     width = len(origin)
     extremes = np.tile([[np.inf], [-np.inf]], (width + 4, 1, _TILE))
-    products, steps, counts = np.zeros((width + 1, width + 1)), np.zeros((_BINS, 2)), np.zeros(6)
+    products, steps, counts = np.zeros((width + 1, width + 1)), np.zeros((_BINS, 2)), np.zeros(5)
     picked: list[tuple[Ints, Floats]] = []
     picked_steps: list[tuple[Ints, StepSample]] = []
     for chunk in chunks:
@@ -209,15 +209,14 @@ def _sums(of: str, origin: Floats, beta: float, gap: float | None, chunks: Itera
             _add_extremes(rates, extremes[width + 1])
         if lumps is not None:
             _add_extremes(lumps, extremes[width + 2])
-        counts[0] += np.count_nonzero(chunk.terminal[own])
         if chunk.follow_up is not None:
             follow_ups = chunk.follow_up[own][~np.isnan(chunk.follow_up[own])]
             _add_extremes(frozen(follow_ups[follow_ups > 0]), extremes[width + 3])
-            counts[1:4] += np.array([np.count_nonzero(chunk.fatal[own]), len(follow_ups), follow_ups.sum()])
+            counts[:3] += np.array([np.count_nonzero(chunk.fatal[own]), len(follow_ups), follow_ups.sum()])
         if gap is not None:
-            counts[4] += np.count_nonzero(chunk.joined[own] != joined[own])
+            counts[3] += np.count_nonzero(chunk.joined[own] != joined[own])
         if chunk.data.skips is not None:
-            counts[5] += np.count_nonzero(chunk.skipping[own])
+            counts[4] += np.count_nonzero(chunk.skipping[own])
         picked_steps += [(numbers, StepSample.at(chunk, rows, joined & ~chunk.skipping, beta))] if len(rows) else []
     used = {int(slot): steps[slot].copy() for slot in np.flatnonzero(steps[:, 0])}
     return _Sums(extremes[:, 0].min(axis=1), extremes[:, 1].max(axis=1), products, used, counts, picked, picked_steps)

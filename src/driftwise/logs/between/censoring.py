@@ -24,6 +24,8 @@ _MOST_WEIGHT = 5.0
 #: The last hazard comes from at least this many steps, and this share of the time watched. More would hide a hazard
 #: that is still falling, and less would make it noisy.
 _LEAST_AT_RISK, _TAIL_SHARE = 20, 0.02
+#: Unless the hazard has faded, it also takes this share of the time for each share of the value that rests on it.
+_WIDER = 0.5
 #: The shares of the time watched at which a step's age is cut, to test for a constant hazard; and the chi-squared
 #: that three degrees of freedom pass once in a hundred times.
 _AGE_CUTS, _AGEING = (0.3, 0.6, 0.85), 11.3
@@ -88,7 +90,8 @@ class Censoring(NamedTuple):
     carried: Floats
     #: [V or rate, stratum]: the whole equation of a step that was cut at an unknown age. None if the ends are known.
     lost: Floats | None = None
-    #: [stratum]: a relative standard error that more rows would not reduce, in the steps cut from some length on.
+    #: [stratum]: a relative standard error that more rows would not reduce, in the steps from some length on. It
+    #: is in the cut ones if it is positive, as when more would yet finish, and else in those that finished.
     error: Floats | None = None
     error_from: Floats | None = None
     #: If the hazard is still rising at the oldest ages: the largest discounted share of a stratum that outlasts them.
@@ -113,8 +116,8 @@ class Censoring(NamedTuple):
         """For each step, the relative error of what was guessed about it."""
         if self.error is None or self.error_from is None:
             return None
-        guessed = (outcomes > DEAD) & (lengths >= self.error_from.take(strata))
-        return self.error.take(strata) * guessed
+        error = self.error.take(strata)
+        return error * ((outcomes > DEAD) == (error > 0)) * (lengths >= self.error_from.take(strata))
 
 
 def fit_censoring(steps: StepCounts, between: Between, known: bool, broken: int, rates: bool) -> Censoring:
@@ -151,8 +154,9 @@ def _with_known_ends(steps: StepCounts, between: Between) -> Censoring:
     # The oldest steps share a constant hazard, which stands for all the ages that nobody was watched to.
     time = _time_watched(steps)
     later = _from_here_on(time)
-    thin = (at_risk < _LEAST_AT_RISK) | (later < _TAIL_SHARE * later[:, :1])
-    first = np.argmax(np.column_stack([thin[:, 2:], np.ones(len(thin), bool)]), axis=1)[:, None] + 1
+    first = _tail_start(at_risk, later, _TAIL_SHARE)
+    outlasting = np.prod(1 - finished / at_risk * (bins < first), axis=1, keepdims=True) * np.exp(-starts[first])
+    first = _tail_start(at_risk, later, _TAIL_SHARE + _WIDER * outlasting * min(seen[-1] / (expected[-1] + 1), 1))
     tail, ends = bins >= first, steps.finished_lengths
     ages = np.array([ends, steps.lengths[..., CENSORED] / np.maximum(cut, 1)])
     decays = np.sum(np.exp(np.minimum(starts[first] - ages, 0)) * [finished, cut] * tail, axis=2, keepdims=True)
@@ -166,11 +170,17 @@ def _with_known_ends(steps: StepCounts, between: Between) -> Censoring:
     # The hazard may go on changing as it has. It took half the ages watched to get from its mean to that of the oldest
     # steps, and the rest of a step is on average half over.
     last, oldest = (np.sum(finished * tail, axis=1) + 1) / np.sum(time * tail + 1e-300, axis=1), starts[first[:, 0]]
-    change = abs(np.log((seen[-1] + 1) / (expected[-1] + 1)))
+    change = np.log((seen[-1] + 1) / (expected[-1] + 1))
     rising = seen[-1] > expected[-1] + _RISING * np.sqrt(expected[-1])
-    unseen = rising * np.max(np.prod(1 - hazards.sum(axis=2), axis=1) * np.exp(-oldest))
-    error = np.minimum(change / ((last + 1) * oldest + 1e-300), _MOST_ERROR)
+    unseen = rising * outlasting.max()
+    error = np.clip(change / ((last + 1) * oldest + 1e-300), -_MOST_ERROR, _MOST_ERROR)
     return Censoring(steps.first, weights, left, _carried(weights, left, starts), None, error, oldest, float(unseen))
+
+
+def _tail_start(at_risk: Floats, later: Floats, share: Floats | float) -> Ints:
+    """(strata, 1): the last bin with enough steps at risk, and that share of the time watched still to come."""
+    thin = (at_risk < _LEAST_AT_RISK) | (later < share * later[:, :1])
+    return np.argmax(np.column_stack([thin[:, 2:], np.ones(len(thin), bool)]), axis=1)[:, None] + 1
 
 
 def _with_unknown_ends(steps: StepCounts, between: Between) -> Censoring:
@@ -225,7 +235,7 @@ def _by_age(steps: StepCounts) -> tuple[Floats, Floats]:
     shares = watched / (watched.sum(axis=1, keepdims=True) + 1e-300)
     ages = np.searchsorted(_AGE_CUTS, np.cumsum(shares, axis=1) - shares).ravel()
     seen, expected = (np.bincount(ages, n.ravel()) for n in (finished, shares * finished.sum(axis=1, keepdims=True)))
-    return seen, expected
+    return seen * 1.0, expected * 1.0
 
 
 def _left(hazards: Floats, ends: Floats, starts: Floats, beyond: Floats | float, between: Between) -> Floats:

@@ -68,8 +68,8 @@ class Spacing:
     duration: float
     #: If there are any, a held rate is held only over the steps in which one of these states changes.
     events: Sequence[int] = ()
-    #: For a sampled rate: whether the state sets the clock's pace, and if the path itself triggers the rows, the
-    #: mean βΔ in each stratum.
+    #: For a sampled rate: whether the state sets the clock's pace, and if the path itself triggers the rows,
+    #: `triggered_paces`.
     follows_state: bool = False
     paces: Floats | None = None
     strata: Strata | None = None
@@ -93,7 +93,8 @@ def find_spacing(data: Log, summary: Summary, beta: float, *, traced: bool = Fal
     gap = summary.gap if data.gap is None else data.gap * NUDGE
     spacing = Spacing(kind, np.array([gap]), summary.gaps, summary.steps, summary.duration, events)
     if kind == "sampled" and follows_state(sample):
-        spacing = replace(spacing, follows_state=True, paces=triggered_paces(sample, strata))
+        paces = triggered_paces(sample, strata) if data.reward_kind == "rate" else None
+        spacing = replace(spacing, follows_state=True, paces=paces)
     # Cutting long steps selects nothing if neither the state nor a death decides their length.
     free = kind == "sampled" and data.gap is None and not (spacing.follows_state or summary.deaths)
     longest = longest_step(sample) if free else np.inf

@@ -86,7 +86,7 @@ def cut_windows(chunk: Chunk, rule: Rule) -> Windows:
     if rule.single and spacing.kind == "sampled":
         _bend(chunk, rule, windows)
     if spacing.paces is not None and strata is not None:
-        _untrigger(chunk.steps, chunk.rewards, spacing.paces.take(strata), rule.beta, discount, gain)
+        _untrigger(chunk.steps, chunk.rewards, strata, spacing.paces, rule.beta, discount, gain)
     if paid is not None:
         np.add(gain[:-1], paid, out=gain[:-1], where=linked[:-1])
     if spacing.censoring is not None or chunk.follow_up is not None:
@@ -152,15 +152,17 @@ def _bend(chunk: Chunk, rule: Rule, windows: Windows) -> None:
 
 
 @kernel
-def _untrigger(steps: Floats, rewards: Floats, paces: Floats, beta: float, discount: Floats, gain: Floats) -> None:
+def _untrigger(steps: Floats, rewards: Floats, strata: Array, paces: Floats, beta: float, discount: Floats, gain: Floats) -> None:
     """Mend the trapezoid where the path decides when a step ends.
 
     For any stopping time, E ∫(M − M₀) dt = E Δ (M_Δ − M₀) for a martingale M. So the surprise in a step's move belongs
-    to the whole step, and not to half. The drift that it is measured from is the next move over its stratum's pace.
+    to the whole step, and not to half. The drift that it is measured from is the next move over the pace or, where the
+    pace changes, the stratum's mean drift.
     """
     for k in range(len(gain) - 2):
         if discount[k] > 0.0 and discount[k + 1] > 0.0:
-            drift = (rewards[k + 2] - rewards[k + 1]) * beta / paces[k + 1]
+            (pace, usual), same = paces[:, strata[k]], strata[k] == strata[k + 1]
+            drift = beta * ((rewards[k + 2] - rewards[k + 1]) / pace if same else usual)
             gain[k] += steps[k] / 2 * np.cbrt(discount[k]) * (rewards[k + 1] - rewards[k] - drift * steps[k])
 
 
