@@ -10,21 +10,22 @@ and its rate: m(a) = (1 − exp(−a) left₁) rate / β − (1 − exp(−a) le
 the end, which is exact for a jump process. Everything is within a stratum, and lengths are βΔ.
 """
 
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
 
 from driftwise.core.arrays import Array, Floats, Ints
-from driftwise.logs.between.steps import CENSORED, DEAD, LIVE, LOST, bin_of, bin_start
+from driftwise.logs.between.step_counts import StepCounts, bins_for
+from driftwise.logs.between.steps import CENSORED, DEAD, LIVE, LOST
 
 #: Larger weights would add more variance than they remove bias.
 _MOST_WEIGHT = 5.0
 #: The last hazard comes from at least this many steps, and this share of the time watched. More would hide a hazard
 #: that is still falling, and less would make it noisy.
 _LEAST_AT_RISK, _TAIL_SHARE = 20, 0.02
-#: Unless the hazard has faded, it also takes this share of the time for each share of the value that rests on it.
+#: A steady hazard also takes this share of the time for each share of the value that rests on it. That falls to
+#: nothing where the logarithm of the oldest steps' hazard is this far from the mean.
 _WIDER = 0.5
 #: The shares of the time watched at which a step's age is cut, to test for a constant hazard; and the chi-squared
 #: that three degrees of freedom pass once in a hundred times.
@@ -46,37 +47,6 @@ class Between(Enum):
     #: It stands still, and some rows only repeat it. A row that falls due then promises nothing.
     HEARTBEATS = auto()
     MOVING = auto()
-
-
-@dataclass(frozen=True, eq=False)
-class StepCounts:
-    """[stratum, bin, outcome]: how many steps there are, and their total length.
-
-    Bin 0 holds the steps of no length, bin 1 those below the logarithmic bin `first`, and the rest follow from it.
-    """
-
-    counts: Floats
-    lengths: Floats
-    first: int
-
-    @property
-    def starts(self) -> Floats:
-        """The least length in each bin."""
-        return np.append([0.0, 0.0], bin_start(self.first + np.arange(self.counts.shape[1] - 2)))
-
-    @property
-    def finished(self) -> Floats:
-        return self.counts[..., LIVE] + self.counts[..., DEAD]
-
-    @property
-    def finished_lengths(self) -> Floats:
-        """[stratum, bin]: the mean length of the finished steps."""
-        return (self.lengths[..., LIVE] + self.lengths[..., DEAD]) / np.maximum(self.finished, 1)
-
-
-def bins_for(lengths: Floats, first: int, count: int) -> Ints:
-    """Where some steps fall among the `count` bins of a `StepCounts`."""
-    return np.clip(bin_of(lengths) - first + 2, lengths > 0, count - 1)
 
 
 class Censoring(NamedTuple):
@@ -154,9 +124,9 @@ def _with_known_ends(steps: StepCounts, between: Between) -> Censoring:
     # The oldest steps share a constant hazard, which stands for all the ages that nobody was watched to.
     time = _time_watched(steps)
     later = _from_here_on(time)
-    first = _tail_start(at_risk, later, _TAIL_SHARE)
+    first, change = _tail_start(at_risk, later, _TAIL_SHARE), np.log((seen[-1] + 1) / (expected[-1] + 1))
     outlasting = np.prod(1 - finished / at_risk * (bins < first), axis=1, keepdims=True) * np.exp(-starts[first])
-    first = _tail_start(at_risk, later, _TAIL_SHARE + _WIDER * outlasting * min(seen[-1] / (expected[-1] + 1), 1))
+    first = _tail_start(at_risk, later, _TAIL_SHARE + outlasting * max(_WIDER - abs(change), 0))
     tail, ends = bins >= first, steps.finished_lengths
     ages = np.array([ends, steps.lengths[..., CENSORED] / np.maximum(cut, 1)])
     decays = np.sum(np.exp(np.minimum(starts[first] - ages, 0)) * [finished, cut] * tail, axis=2, keepdims=True)
@@ -170,7 +140,6 @@ def _with_known_ends(steps: StepCounts, between: Between) -> Censoring:
     # The hazard may go on changing as it has. It took half the ages watched to get from its mean to that of the oldest
     # steps, and the rest of a step is on average half over.
     last, oldest = (np.sum(finished * tail, axis=1) + 1) / np.sum(time * tail + 1e-300, axis=1), starts[first[:, 0]]
-    change = np.log((seen[-1] + 1) / (expected[-1] + 1))
     rising = seen[-1] > expected[-1] + _RISING * np.sqrt(expected[-1])
     unseen = rising * outlasting.max()
     error = np.clip(change / ((last + 1) * oldest + 1e-300), -_MOST_ERROR, _MOST_ERROR)

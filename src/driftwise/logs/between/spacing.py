@@ -7,27 +7,18 @@ from functools import cache, partial
 import numpy as np
 
 from driftwise.core.arrays import Floats, Ints
-from driftwise.logs.between.censoring import (
-    Between,
-    Censoring,
-    StepCounts,
-    bins_for,
-    fit_censoring,
-)
+from driftwise.logs.between.censoring import Between, Censoring, fit_censoring
 from driftwise.logs.between.holding import event_columns, is_even, is_held
 from driftwise.logs.between.pace import follows_state, longest_step, triggered_paces
+from driftwise.logs.between.step_counts import count_steps
 from driftwise.logs.between.steps import (
     BINS_PER_OCTAVE,
     CENSORED,
     DEAD,
     LIVE,
     LOST,
-    NONE,
     NUDGE,
     StepSample,
-    bin_of,
-    joined_within,
-    step_outcomes,
 )
 from driftwise.logs.between.strata import Strata
 from driftwise.logs.chunks import Chunk
@@ -46,8 +37,6 @@ _LONG_STEPS = 2048
 #: Unfinished steps bias the value by about their share of all n steps. That is ignored below this share of the
 #: noise, 1 / √n.
 _NEGLIGIBLE = 0.1
-#: The histograms of steps span at most this many octaves.
-_OCTAVES = 30
 #: If more than this share of the long steps change and pay nothing, a timer ends them.
 _HEARTBEATS = 0.5
 #: A timer bounds every step, so this many times its period is already an outage.
@@ -105,7 +94,7 @@ def find_spacing(data: Log, summary: Summary, beta: float, *, traced: bool = Fal
     if not (by_state or weighted or spacing.paces is not None or longest < beta * gap):
         return spacing
 
-    steps, between = _count_steps(data, summary, beta, strata(), kind == "held"), _between(kind, sample)
+    steps, between = count_steps(data, summary, beta, strata(), kind == "held"), _between(kind, sample)
     gaps, limits = summary.gaps * (data.gap is not None), np.full(len(strata()), gap)
     if data.gap is None:
         least = _AMOUNT_GAP if kind == "amount" else beta * summary.gap if kind == "sampled" else 0.0
@@ -172,32 +161,3 @@ def _long_steps(gap: float, stride: int, beta: float, chunks: Iterator[Chunk]) -
         rows = rows[chunk.positions(rows) % stride == 0]
         picked.append((chunk.positions(rows), StepSample.at(chunk, rows, chunk.joined, beta)))
     return picked
-
-
-def _count_steps(data: Log, summary: Summary, beta: float, strata: Strata, held: bool) -> StepCounts:
-    """One pass, for a histogram of every step's length and outcome in each stratum."""
-    low, high = bin_of(np.array(summary.step_range)).tolist()
-    first = max(low, high - _OCTAVES * BINS_PER_OCTAVE)
-    shape = len(strata), high - first + 3, NONE + 1
-    sums = sweep(data, partial(_histograms, data.gap, held, beta, strata, first, shape))
-    counts, lengths = sums.reshape(2, *shape)[..., :NONE]
-    return StepCounts(counts, lengths, first)
-
-
-def _histograms(
-    gap: float | None,
-    held: bool,
-    beta: float,
-    strata: Strata,
-    first: int,
-    shape: tuple[int, int, int],
-    chunks: Iterator[Chunk],
-) -> Floats:
-    sums = np.zeros((2, np.prod(shape)))
-    for chunk in chunks:
-        joined = joined_within(chunk, gap) & ~(held & chunk.skipping)
-        lengths, outcomes = (part[chunk.own] for part in step_outcomes(chunk, joined))
-        lengths *= beta
-        cells = (strata(chunk.states[chunk.own]) * shape[1] + bins_for(lengths, first, shape[1])) * shape[2] + outcomes
-        sums += [np.bincount(cells, weights, sums.shape[1]) for weights in (None, lengths)]
-    return sums

@@ -152,7 +152,9 @@ def _bend(chunk: Chunk, rule: Rule, windows: Windows) -> None:
 
 
 @kernel
-def _untrigger(steps: Floats, rewards: Floats, strata: Array, paces: Floats, beta: float, discount: Floats, gain: Floats) -> None:
+def _untrigger(
+    steps: Floats, rewards: Floats, strata: Array, paces: Floats, beta: float, discount: Floats, gain: Floats
+) -> None:
     """Mend the trapezoid where the path decides when a step ends.
 
     For any stopping time, E ∫(M − M₀) dt = E Δ (M_Δ − M₀) for a martingale M. So the surprise in a step's move belongs
