@@ -5,6 +5,7 @@ import sys
 from dataclasses import fields
 from inspect import signature
 
+import numba
 import numpy as np
 import polars as pl
 import pytest
@@ -130,6 +131,7 @@ def test_large_files_that_cannot_be_streamed_are_read_whole_if_they_may_fit(run,
     assert "log.csv has rows out of order" in run(f"evaluate {LOG} --reward x --stream")
 
 
+@pytest.mark.skipif(not hasattr(numba.config, "CACHE_LOCATOR_CLASSES"), reason="this Numba cannot be denied a cache")
 def test_without_any_writable_cache_kernels_compile_and_say_so():
     code = "import driftwise as dw; table = {'t': [0, 1], 'x': [0, 2]}\n"
     code += "print(dw.read(table, time='t', state='ewma(x, 1)', reward='x').states[1])"

@@ -64,7 +64,7 @@ def test_the_witness_adds_up_the_same_equations_for_its_own_functions():
     for rung, memory in enumerate(witness.memories):
         matrix, vector = traced_equations(data, functions, 0.1, memory)
         expected = np.column_stack([matrix[:-1, :-1], (vector - matrix[:, -1])[:-1]])
-        np.testing.assert_allclose(scores.testimony.sums.sum(axis=0)[..., rung], expected, rtol=1e-6, atol=1e-6)
+        np.testing.assert_allclose(scores.hausman.sums.sum(axis=0)[..., rung], expected, rtol=1e-6, atol=1e-6)
 
 
 def test_a_hidden_factor_is_mended_by_default_and_only_reported_for_a_fixed_method():

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from driftwise.bases.kernels.piecewise import Pieces
+from driftwise.bases.kernels.piecewise import Piecewise
 from driftwise.core.arrays import Floats
 from driftwise.core.compiled import frozen, kernel
 from driftwise.core.user_functions import checked
@@ -36,18 +36,18 @@ class SplineAxis(_OneColumn):
         return len(self.breaks) + 2 if self.mixing is None else self.mixing.shape[1]
 
     @cached_property
-    def pieces(self) -> Pieces:
-        return replace(Pieces.cubic(self.breaks), limits=self.limits)
+    def piecewise(self) -> Piecewise:
+        return replace(Piecewise.cubic(self.breaks), limits=self.limits)
 
     @cached_property
-    def slopes(self) -> Pieces:
-        return self.pieces.derivative()
+    def slopes(self) -> Piecewise:
+        return self.piecewise.derivative()
 
     def table(self, states: Floats, along: int | None = None) -> Floats:
         """The functions at `states`, shape (size, n), or their derivatives `along` a column."""
-        first, values = (self.pieces if along is None else self.slopes).evaluate(states, self.column)
+        first, values = (self.piecewise if along is None else self.slopes).evaluate(states, self.column)
         return (
-            _scatter(first, values, self.pieces.size)
+            _scatter(first, values, self.piecewise.size)
             if self.mixing is None
             else _mix(first, values, frozen(self.mixing.T))
         )

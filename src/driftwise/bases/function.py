@@ -65,7 +65,7 @@ def interpolant(nodes: Sequence[Floats], values: Floats) -> Function:
     """The tensor spline through `values` on a grid of `nodes`. Further axes of `values` follow in the coefficients."""
     axes = [SplineAxis(column, np.delete(points, [1, -2])) for column, points in enumerate(nodes)]
     for column, (axis, points) in enumerate(zip(axes, nodes, strict=True)):
-        first, weights = axis.pieces.evaluate(frozen(points[:, None]), 0)
+        first, weights = axis.piecewise.evaluate(frozen(points[:, None]), 0)
         bands, functions = np.zeros((7, len(points))), first[:, None] + np.arange(4)
         bands[3 + np.arange(len(points))[:, None] - functions, functions] = weights
         front = np.moveaxis(values, column, 0)

@@ -12,7 +12,7 @@ import numpy as np
 from driftwise.bases.axes import FourierAxis
 from driftwise.bases.design import Design
 from driftwise.bases.kernels.local import LocalDesign
-from driftwise.bases.kernels.piecewise import Pieces, cell_polynomials
+from driftwise.bases.kernels.piecewise import Piecewise, cell_polynomials
 from driftwise.bases.space import Space
 from driftwise.core.arrays import Floats
 from driftwise.core.compiled import frozen
@@ -65,13 +65,13 @@ def layout_for(space: Space, rows: int) -> Layout:
     if not (isinstance(axis, FourierAxis) and axis.degree in _DEGREES and rows > _ROWS_PER_DEGREE * axis.degree):
         return Layout(space.design, space.size, space.batch_rows, bool(space.splines))
     cells = _CELLS_PER_WAVE * axis.degree
-    pieces = Pieces.over(np.linspace(0, 1, cells + 1), cell_polynomials(np.arange(2.0 * _WIDTH), _WIDTH))
-    centres = np.zeros((pieces.size, axis.column + 1))
-    centres[:, -1] = (np.arange(pieces.size) + 1 - _WIDTH / 2) / cells * axis.period
+    piecewise = Piecewise.over(np.linspace(0, 1, cells + 1), cell_polynomials(np.arange(2.0 * _WIDTH), _WIDTH))
+    centres = np.zeros((piecewise.size, axis.column + 1))
+    centres[:, -1] = (np.arange(piecewise.size) + 1 - _WIDTH / 2) / cells * axis.period
     frequency = (space.index[:, :1] + 1) // 2
 
     def design(states: Floats) -> Design:
         turns = np.minimum(axis.turns(states), 1 - 1e-15)
-        return LocalDesign.at(frozen(turns[:, None]), [(0, pieces)])
+        return LocalDesign.at(frozen(turns[:, None]), [(0, piecewise)])
 
-    return Layout(design, pieces.size, 1 << 15, True, space.matrix(centres) / np.sinc(frequency / cells) ** _WIDTH)
+    return Layout(design, piecewise.size, 1 << 15, True, space.matrix(centres) / np.sinc(frequency / cells) ** _WIDTH)

@@ -48,7 +48,7 @@ def modes_of(space: Space) -> Modes:
 def _axis_modes(axis: Axis) -> tuple[Floats, Ints, Floats]:
     count = np.arange(axis.size)
     if isinstance(axis, SplineAxis) and axis.mixing is None:
-        rotation, frequency = _cell_modes(axis) if len(axis.pieces.lookup) else _even_modes(axis.size)
+        rotation, frequency = _cell_modes(axis) if len(axis.piecewise.lookup) else _even_modes(axis.size)
         return rotation, count, frequency
     degree = (
         0 * count
@@ -83,7 +83,7 @@ def spline_modes(axis: SplineAxis, nodes: Floats, weights: Floats) -> tuple[Floa
     root = np.linalg.cholesky((table * weights) @ table.T)
     lengths = np.diff(axis.breaks) / np.ptp(axis.breaks)
     third, cells = np.zeros((len(lengths), axis.size)), np.arange(len(lengths))[:, None]
-    third[cells, cells + np.arange(4)] = axis.pieces.table[1:-1, 3] / lengths[:, None] ** 3
+    third[cells, cells + np.arange(4)] = axis.piecewise.table[1:-1, 3] / lengths[:, None] ** 3
     jumps = np.diff(third, axis=0) * (lengths[1:] + lengths[:-1])[:, None] ** 3
 
     # A polynomial's B-spline coefficients are symmetric functions of three neighbouring knots (Marsden).

@@ -96,7 +96,7 @@ class Space:
     def design(self, states: Floats) -> Design:
         """The functions at a batch of states."""
         if self.splines:
-            return LocalDesign.at(frozen(states), [(axis.column, axis.pieces) for axis in self.splines])
+            return LocalDesign.at(frozen(states), [(axis.column, axis.piecewise) for axis in self.splines])
         return DenseDesign(self.matrix(states))
 
     def matrix(self, states: Floats) -> Floats:
@@ -112,7 +112,7 @@ class Space:
         states = frozen(states)
         if self.splines:
             for spline in self.splines:
-                factors = [(a.column, a.slopes if a is spline else a.pieces) for a in self.splines]
+                factors = [(a.column, a.slopes if a is spline else a.piecewise) for a in self.splines]
                 yield spline.column, LocalDesign.at(states, factors)
             return
         table = self._table(states)

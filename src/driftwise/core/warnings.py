@@ -1,7 +1,6 @@
 """The warning class for results that deserve doubt."""
 
 import warnings
-from collections.abc import Sequence
 
 
 class DriftwiseWarning(UserWarning):
@@ -11,8 +10,3 @@ class DriftwiseWarning(UserWarning):
 def warn(message: str, depth: int = 1) -> None:
     """Warn, pointing at the user's line, which is `depth` calls above the caller."""
     warnings.warn(message, DriftwiseWarning, stacklevel=depth + 2)
-
-
-def with_warnings(facts: Sequence[str], cautions: Sequence[str]) -> str:
-    """A result's summary as text, with its warnings below."""
-    return "\n".join([*facts, *(f"Warning: {text}" for text in cautions)])

@@ -32,7 +32,7 @@ def evaluate(
     With both `basis` and `order` given, the result is the plain estimator, which on even steps is Mou's
     equation 14. Otherwise the smoothing is chosen from the data, and the fit is held against the rewards that really
     followed: if the states are not Markov, its memory is lengthened until the two agree.
-    Each doubt about the result is raised as a `DriftwiseWarning`, and kept in `fit.diagnostics`.
+    Each reason to distrust the result is raised as a `DriftwiseWarning`, and kept in `fit.diagnostics`.
     """
     if client is not None and getattr(client, "status", None) != "running":
         raise ValueError(f"client must be a running distributed.Client; got {client!r}")

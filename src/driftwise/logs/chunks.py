@@ -132,13 +132,13 @@ class Chunk:
         """Cut the own rows where they pass between `count` equal blocks of the rows that a pass visits.
 
         It visits one stretch of `rows` in every `stride`, of the log sorted by episode and time. Returns the edges of
-        the pieces, as rows of this chunk, and each piece's block.
+        the legs, as rows of this chunk, and each leg's block.
         """
         starts, ends, positions = self._run_bounds
         periods, rest = divmod(self.total, rows * stride)
         skipped = (positions + np.maximum(self.own.start - starts, 0)) // (rows * stride) * (rows * (stride - 1))
         edges, blocks = self._cut(starts, ends, positions - skipped, -(-(periods * rows + min(rest, rows)) // count))
-        return edges, blocks.clip(0, count - 1)  # Only pieces of context, which are empty, fall outside.
+        return edges, blocks.clip(0, count - 1)  # Only legs of context, which are empty, fall outside.
 
     def stretches(self, rows: int) -> tuple[Ints, Ints]:
         """Like `blocks`, for stretches of `rows` of the whole log."""

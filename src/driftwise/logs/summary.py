@@ -10,10 +10,10 @@ import numpy as np
 from driftwise.core.arguments import default_names
 from driftwise.core.arrays import Flags, Floats, Ints
 from driftwise.core.compiled import frozen, kernel
-from driftwise.logs.between.steps import CENSORED, FINE_BITS, LOST, NUDGE, StepSample, joined_within, step_outcomes
 from driftwise.logs.chunks import Chunk
 from driftwise.logs.domain import Domain
 from driftwise.logs.passes import Log, joined_sample, sweep
+from driftwise.logs.steps import CENSORED, FINE_BITS, LOST, NUDGE, StepSample, joined_within, step_outcomes
 
 #: More columns than this are likelier a transposed array than a state.
 MAX_STATES = 100
@@ -166,34 +166,34 @@ def action_domain(data: Log, beta: float) -> Domain | None:
     """The ranges of the actions, or None if every one is missing."""
     first = data.first_live()
     assert first is not None and first.actions is not None
-    origin = frozen(np.nan_to_num(first.actions[0]))
-    sums, domain = _gathered(data, beta, "actions", origin, default_names(len(origin), "a"))
+    reference = frozen(np.nan_to_num(first.actions[0]))
+    sums, domain = _gathered(data, beta, "actions", reference, default_names(len(reference), "a"))
     return replace(domain, example=joined_sample(sums.picked)[0].copy()) if sums.picked else None
 
 
-def _gathered(data: Log, beta: float, of: str, origin: Floats, names: tuple[str, ...]) -> tuple[_Sums, Domain]:
-    sums, width = sweep(data, partial(_sums, of, origin, beta, data.gap), merge=_Sums.merged), len(origin)
+def _gathered(data: Log, beta: float, of: str, reference: Floats, names: tuple[str, ...]) -> tuple[_Sums, Domain]:
+    sums, width = sweep(data, partial(_sums, of, reference, beta, data.gap), merge=_Sums.merged), len(reference)
     if max(-sums.low.min(), sums.high.max()) > 1e140:
         raise ValueError("a state or reward is larger than 1e140, so its square would overflow; rescale it")
     live = max(sums.products[width, width], 1)
     shift = sums.products[width, :width] / live
     lower = np.tril(sums.products[:width, :width]) / live
     covariance = lower + np.tril(lower, -1).T - np.outer(shift, shift)
-    return sums, Domain(names, sums.low[:width], sums.high[:width], origin + shift, covariance, origin.copy())
+    return sums, Domain(names, sums.low[:width], sums.high[:width], reference + shift, covariance, reference.copy())
 
 
 def _bin_start(slots: Any) -> Any:
     return (np.asarray(slots, np.int64) << _DROPPED_BITS).view(np.float64) / NUDGE
 
 
-def _sums(of: str, origin: Floats, beta: float, gap: float | None, chunks: Iterator[Chunk]) -> _Sums:
-    width = len(origin)
+def _sums(of: str, reference: Floats, beta: float, gap: float | None, chunks: Iterator[Chunk]) -> _Sums:
+    width = len(reference)
     extremes = np.tile([[np.inf], [-np.inf]], (width + 4, 1, _TILE))
     products, steps, counts = np.zeros((width + 1, width + 1)), np.zeros((_BINS, 2)), np.zeros(5)
     picked: list[tuple[Ints, Floats]] = []
     picked_steps: list[tuple[Ints, StepSample]] = []
     for chunk in chunks:
-        _add_states(chunk.observed(of), frozen(origin), extremes, products)
+        _add_states(chunk.observed(of), frozen(reference), extremes, products)
         rows, numbers = chunk.sample(SAMPLE_ROWS)
         if of == "actions":
             known = chunk.acted[rows]
@@ -249,9 +249,9 @@ def _add_extremes(values: Floats, extremes: Floats) -> None:
 
 
 @kernel
-def _add_states(states: Floats, origin: Floats, extremes: Floats, products: Floats) -> None:
-    """Ranges, and the lower triangle of Σ zzᵀ with z = (x − origin, 1)."""
-    width = len(origin)
+def _add_states(states: Floats, reference: Floats, extremes: Floats, products: Floats) -> None:
+    """Ranges, and the lower triangle of Σ zzᵀ with z = (x − reference, 1)."""
+    width = len(reference)
     tile = np.ones((width + 1, _TILE))
     for start in range(0, len(states), _TILE):
         part = states[start : start + _TILE]
@@ -261,7 +261,7 @@ def _add_states(states: Floats, origin: Floats, extremes: Floats, products: Floa
                 for k in range(len(part)):
                     column[k] = part[k, i]
                 _add_extremes(column, extremes[i])
-                centre = origin[i]
+                centre = reference[i]
                 for k in range(len(part)):
                     column[k] -= centre
             for j in range(i + 1):

@@ -160,9 +160,9 @@ def _count(states: Floats, low: Floats, scale: Floats, bits: int, counts: Ints, 
     cells = np.zeros(len(states) if bits else 0, np.uint16)
     for i in range(len(low)):
         # The nudge keeps round-valued states in one bin, whatever their unit does to the last digit.
-        row, origin, factor = counts[i], low[i] - 1e-7 / scale[i], scale[i]
+        row, reference, factor = counts[i], low[i] - 1e-7 / scale[i], scale[i]
         for k in range(len(states)):
-            slot = np.uint32(min(max((states[k, i] - origin) * factor, 0.0), BINS - 1.0))
+            slot = np.uint32(min(max((states[k, i] - reference) * factor, 0.0), BINS - 1.0))
             row[slot] += 1
             if bits:
                 cells[k] = (cells[k] << bits) | ((slot << bits) // BINS)

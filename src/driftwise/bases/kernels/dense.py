@@ -68,12 +68,12 @@ def add_products(table: Floats, index: Ints, weights: Floats, out: Floats) -> No
 @kernel
 def _add_sums(values: Floats, out: Floats, edges: Ints, blocks: Ints, weight: Floats) -> None:
     for j in range(len(values)):
-        for piece in range(len(blocks)):
-            start = edges[piece]
+        for leg in range(len(blocks)):
+            start = edges[leg]
             row, scale, result = values[j, start:], weight[start:], 0.0
-            for k in range(edges[piece + 1] - start):
+            for k in range(edges[leg + 1] - start):
                 result += row[k] * scale[k]
-            out[blocks[piece], j] += result
+            out[blocks[leg], j] += result
 
 
 @kernel

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftwise.bases.kernels.piecewise import Pieces
+from driftwise.bases.kernels.piecewise import Piecewise
 from driftwise.bases.kernels.simd import load, spread, store, times, times_plus, total
 from driftwise.core.arrays import Array, Floats, Ints
 from driftwise.core.compiled import inlined, kernel
@@ -25,15 +25,15 @@ class LocalDesign:
     runs: Runs
 
     @classmethod
-    def at(cls, states: Floats, factors: Sequence[tuple[int, Pieces]]) -> "LocalDesign":
-        """The tensor product of (column, pieces) factors. The last factor's functions are numbered fastest."""
-        column, pieces = factors[-1]
-        first, values = pieces.evaluate(states, column)
-        runs, stride = tuple(range(0, values.shape[1], 4)), pieces.size
-        for column, pieces in factors[-2::-1]:
-            outer_first, outer = pieces.evaluate(states, column)
+    def at(cls, states: Floats, factors: Sequence[tuple[int, Piecewise]]) -> "LocalDesign":
+        """The tensor product of (column, piecewise) factors. The last factor's functions are numbered fastest."""
+        column, piecewise = factors[-1]
+        first, values = piecewise.evaluate(states, column)
+        runs, stride = tuple(range(0, values.shape[1], 4)), piecewise.size
+        for column, piecewise in factors[-2::-1]:
+            outer_first, outer = piecewise.evaluate(states, column)
             values = _widen(outer_first, outer, stride, first, values, runs)
-            runs, stride = tuple(i * stride + run for i in range(4) for run in runs), stride * pieces.size
+            runs, stride = tuple(i * stride + run for i in range(4) for run in runs), stride * piecewise.size
         return cls(first, values, runs)
 
     def combine(self, coefficients: Floats) -> Floats:
@@ -103,8 +103,8 @@ def _quadratic(first: Array, values: Floats, runs: Runs, matrix: Floats, out: Fl
 def _add_sums(first: Array, values: Floats, runs: Runs, out: Floats, edges: Ints, blocks: Ints, weight: Floats) -> None:
     size = out.shape[1]
     cells = np.zeros((size, 2, 4))
-    for piece in range(len(blocks)):
-        start, stop, sums = edges[piece], edges[piece + 1], out[blocks[piece]]
+    for leg in range(len(blocks)):
+        start, stop, sums = edges[leg], edges[leg + 1], out[blocks[leg]]
         if len(runs) == 1 and stop - start > 8 * size:  # See `_band`. Odd and even rows need not wait on each other.
             for k in range(start, stop):
                 at = 8 * first[np.uintp(k)] + 4 * (k & 1)

@@ -34,7 +34,7 @@ def cell_polynomials(knots: Floats, width: int) -> Floats:
 
 
 @dataclass(frozen=True)
-class Pieces:
+class Piecewise:
     """Local polynomials over cells. Piece 0 lies below the first break, and the last piece above the last."""
 
     #: [piece, power, function], or a single piece that serves all.
@@ -49,7 +49,7 @@ class Pieces:
     is_slope: bool = False
 
     @classmethod
-    def over(cls, breaks: Floats, table: Floats) -> "Pieces":
+    def over(cls, breaks: Floats, table: Floats) -> "Piecewise":
         count, scales = len(breaks) - 1, 1 / np.diff(breaks)
         inner = np.clip(np.arange(-1, count + 1), 0, count - 1)
         cells = np.column_stack([np.append(breaks[0], breaks), scales[inner], np.append(breaks, np.inf)])
@@ -59,7 +59,7 @@ class Pieces:
         return cls(table, cells, lookup[:0] if even else lookup, count + table.shape[2] - 1)
 
     @classmethod
-    def cubic(cls, breaks: Floats) -> "Pieces":
+    def cubic(cls, breaks: Floats) -> "Piecewise":
         """Cubic B-splines on `breaks`, continued as straight lines beyond them."""
         inner = cell_polynomials(np.pad(breaks, 3, mode="edge"), 4)
         below, above = np.zeros((2, 1, 4, 4))
@@ -67,7 +67,7 @@ class Pieces:
         above[0, :2] = inner[-1].sum(axis=0), np.arange(4) @ inner[-1]
         return cls.over(breaks, np.concatenate([below, inner, above]))
 
-    def derivative(self) -> "Pieces":
+    def derivative(self) -> "Piecewise":
         powers = np.arange(self.table.shape[1])[:, None]
         return replace(
             self, table=np.roll(self.table * powers, -1, axis=1) * self.cells[:, 1, None, None], is_slope=True

@@ -6,7 +6,7 @@ from driftwise.evaluation.estimators.estimate import Estimate
 from driftwise.evaluation.estimators.traces import retention
 from driftwise.evaluation.tuning.trend import may_wander
 from driftwise.logs.between.holding import is_even
-from driftwise.logs.between.steps import LIVE
+from driftwise.logs.steps import LIVE
 from driftwise.logs.summary import Summary
 
 #: A state that is fitted to revert at rate κ over a time T reverts too fast, by about this over T (Kendall).

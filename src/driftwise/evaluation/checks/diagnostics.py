@@ -1,4 +1,4 @@
-"""What a fit did, and why it may deserve doubt, in words that a user can act on."""
+"""`Diagnostics`: what a fit did, and what its checks found."""
 
 from dataclasses import dataclass
 from typing import Any

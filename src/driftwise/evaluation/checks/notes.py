@@ -11,7 +11,7 @@ from driftwise.logs.summary import Summary
 
 
 def notes(data: Log, summary: Summary, estimate: Estimate) -> Iterator[str]:
-    rule, spacing, testimony = estimate.rule, estimate.rule.spacing, estimate.scores.testimony
+    rule, spacing, hausman = estimate.rule, estimate.rule.spacing, estimate.scores.hausman
     unused = set(range(len(data.state_names))) - set(summary.domain.informative())
     if unused:
         names = ", ".join(data.state_names[column] for column in sorted(unused))
@@ -52,7 +52,7 @@ def notes(data: Log, summary: Summary, estimate: Estimate) -> Iterator[str]:
     if rule.memory > 1:
         memory = f"{rule.memory:,.0f} rows" if np.isfinite(rule.memory) else "the whole return"
         yield f"The rewards that really followed disagree with a one-step fit, so its memory is {memory}."
-    elif testimony is None or not testimony.is_suspect:
+    elif hausman is None or not hausman.is_suspect:
         yield "The rewards that really followed show no significant bias in the fit."
-    elif not testimony.is_contradicted:
+    elif not hausman.is_contradicted:
         yield "The rewards that really followed hint at a bias in the fit, which is within chance."

@@ -100,7 +100,7 @@ class Witness:
         )
         return legs.joints(kept, trace, head)
 
-    def testimony(self, sums: Floats, joints: Joints) -> "Testimony":
+    def hausman(self, sums: Floats, joints: Joints) -> "HausmanTest":
         """From what `add` left and returned."""
         add_incoming(sums, joints.blocks, joints.incoming(), joints.head)
         sums = sums[self.heard(len(sums))]
@@ -110,7 +110,7 @@ class Witness:
         frame = directions[:, variances > 1e-6] / np.sqrt(variances[variances > 1e-6])
         frame = np.block([[np.ones((1, 1)), -self.gram[:1, 1:] @ frame], [np.zeros((len(frame), 1)), frame]])
         scale = np.sqrt(max(rest[0, 0], 0.0)) / (self.box[1, 0] or 1.0)
-        return Testimony(self, sums, frame, float(_TOLERANCE * scale + 1e-9 * abs(self.box[0, 0])))
+        return HausmanTest(self, sums, frame, float(_TOLERANCE * scale + 1e-9 * abs(self.box[0, 0])))
 
 
 def witness_for(summary: Summary, space: Space, coefficients: Floats, moments: Moments, rungs: int) -> Witness:
@@ -122,8 +122,8 @@ def witness_for(summary: Summary, space: Space, coefficients: Floats, moments: M
 
 
 @dataclass(frozen=True, eq=False)
-class Testimony:
-    """What the witness found."""
+class HausmanTest:
+    """Whether the corrections that the memories call for differ by more than chance."""
 
     witness: Witness
     sums: Floats

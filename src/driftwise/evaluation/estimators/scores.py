@@ -9,7 +9,7 @@ import numpy as np
 from driftwise.bases.layout import Layout
 from driftwise.core.arrays import Array, Flags, Floats, Ints
 from driftwise.core.compiled import kernel
-from driftwise.evaluation.checks.witness import Testimony, Witness
+from driftwise.evaluation.checks.witness import HausmanTest, Witness
 from driftwise.evaluation.estimators.traces import Joints, Legs, add_traced_sums, retention
 from driftwise.logs.between.windows import Rule, cut_windows, has_past, residuals
 from driftwise.logs.chunks import Chunk
@@ -76,7 +76,7 @@ class Scores:
     #: An estimate of the covariance of Σψδ, if a noise model was given.
     noise: Floats
     traced: bool
-    testimony: Testimony | None = None
+    hausman: HausmanTest | None = None
 
     def total(self, name: str) -> float:
         return float(self.tallies[name].sum())
@@ -133,7 +133,7 @@ class Scores:
 
     @property
     def is_contradicted(self) -> bool:
-        return self.testimony is not None and self.testimony.is_contradicted
+        return self.hausman is not None and self.hausman.is_contradicted
 
     def persistence(self) -> tuple[float, float]:
         """The correlation of the residual with earlier ones, and the t statistic of that."""
@@ -171,7 +171,7 @@ def gather_scores(
     scores = Scores(layout.rows(sums[:-1][used]), layout.rows(sums[-1]), tallies[used], noise, rule.memory > 1)
     if witness is None or scores.is_noiseless:
         return scores
-    return replace(scores, testimony=witness.testimony(seen, Joints.joined(heard)))
+    return replace(scores, hausman=witness.hausman(seen, Joints.joined(heard)))
 
 
 def _sums(
@@ -254,8 +254,8 @@ def _tally(
     out: Floats,
 ) -> None:
     """Add up TALLIES. `known` marks the rows that have _EARLIER_ROWS before them."""
-    for piece in range(len(blocks)):
-        start, stop = edges[piece], edges[piece + 1]
+    for leg in range(len(blocks)):
+        start, stop = edges[leg], edges[leg + 1]
         v, e, s, m, d, g = value[start:], residual[start:], span[start:], mass[start:], discount[start:], gain[start:]
         windows = horizon = earned = second = square = moment = fall = first = 0.0
         for k in range(stop - start):
@@ -290,4 +290,4 @@ def _tally(
             size += probe * probe
         sums = windows, horizon, earned, second, square, moment, fall, first, moves, weighted, product, size, overlap
         for i, result in enumerate(sums):
-            out[blocks[piece], i] += result
+            out[blocks[leg], i] += result

@@ -20,22 +20,22 @@ _EARLY = 4
 
 def with_enough_memory(log: TrainingLog, first: Estimate) -> tuple[Estimate, float]:
     """`first`, or the fit with the shortest memory whose answer agrees with every longer one; and its relative bias."""
-    testimony = first.scores.testimony
-    if testimony is None or not testimony.is_suspect:
+    hausman = first.scores.hausman
+    if hausman is None or not hausman.is_suspect:
         return first, 0.0
-    if not testimony.is_contradicted:
-        return first, testimony.distance(0, -1)
-    last, memories = MANY_RUNGS - 1, testimony.witness.memories
-    agree = (rung for rung in range(1, last) if testimony.disagreements(rung, TRACED_GROUPS).max() < _AGREES)
+    if not hausman.is_contradicted:
+        return first, hausman.distance(0, -1)
+    last, memories = MANY_RUNGS - 1, hausman.witness.memories
+    agree = (rung for rung in range(1, last) if hausman.disagreements(rung, TRACED_GROUPS).max() < _AGREES)
     rung = min(next(agree, last) + 1, last)  # The first to agree may be as far off as chance can hide.
     rule = first.rule.in_single_steps()
     spacing = rule.spacing if rule.spacing.censoring else find_spacing(log.data, log.summary, rule.beta, traced=True)
     rule = replace(rule, spacing=spacing, memory=float(memories[rung]))
     estimate = smoothed_estimate(log, first.space, rule, sparse=first.sparse)
-    bias = testimony.distance(rung, min(rung + 2, last)) if rung < last else 0.0
+    bias = hausman.distance(rung, min(rung + 2, last)) if rung < last else 0.0
     # No memory reaches past the end of a recording. What still changed over the last part that it saw may go on.
     summary = log.summary
     stops = summary.lost + summary.follow_ups - (summary.deaths - summary.terminals)
     unseen = stops / (rule.beta * spacing.duration + summary.deaths)
     early = min(int(np.searchsorted(memories, len(log.data) / max(stops, 1) / _EARLY)) - 1, last - 1)
-    return estimate, min(bias + unseen * testimony.distance(max(early, 0), last), 1.0)
+    return estimate, min(bias + unseen * hausman.distance(max(early, 0), last), 1.0)

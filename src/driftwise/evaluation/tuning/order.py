@@ -112,13 +112,13 @@ def _trapezoid_bias(data: Log, rule: Rule) -> float:
     return float(min(2 ** (np.round(2 * np.log2(abs(covariance[0, 2] / covariance[0, 1]))) / 2), 1.0))
 
 
-def _bias_products(rule: Rule, origin: float, chunks: Iterator[Chunk]) -> Floats:
+def _bias_products(rule: Rule, reference: float, chunks: Iterator[Chunk]) -> Floats:
     """Σ zzᵀ, for z = (1, the reward before, the gain, the trapezoids' error, the discounted length)."""
     products = np.zeros((5, 5))
     for chunk in map(_without_lumps, chunks):
         single, double = cut_windows(chunk, replace(rule, order=2)), cut_windows(chunk, rule)
         steps = single.linked, single.discount, single.gain, double.span, double.gain
-        _add_bias_products(chunk.rewards, *steps, chunk.own.start, chunk.own.stop, origin, rule.beta, products)
+        _add_bias_products(chunk.rewards, *steps, chunk.own.start, chunk.own.stop, reference, rule.beta, products)
     return products
 
 
@@ -132,7 +132,7 @@ def _add_bias_products(
     double_gain: Floats,
     start: int,
     stop: int,
-    origin: float,
+    reference: float,
     beta: float,
     out: Floats,
 ) -> None:
@@ -140,7 +140,7 @@ def _add_bias_products(
         if linked[k - 1] and double_span[k] == 2:
             error = gain[k] + discount[k] * gain[k + 1] - double_gain[k]
             horizon = (1 - discount[k] * discount[k + 1]) / beta
-            z = (1.0, rewards[k - 1] - origin, double_gain[k] - origin * horizon, error, horizon)
+            z = (1.0, rewards[k - 1] - reference, double_gain[k] - reference * horizon, error, horizon)
             for i in range(5):
                 for j in range(5):
                     out[i, j] += z[i] * z[j]

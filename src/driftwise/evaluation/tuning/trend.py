@@ -34,7 +34,7 @@ _LEAST_MARGIN = 0.2
 def may_wander(scores: Scores) -> bool:
     """Whether a fit's value has crossed its own range so few times that the state may never settle."""
     crossings = scores.total("move2") / (2 * scores.total("value2") + 1e-300) * scores.total("windows")
-    return crossings < _SETTLED and scores.testimony is not None and not scores.is_contradicted
+    return crossings < _SETTLED and scores.hausman is not None and not scores.is_contradicted
 
 
 class Trend(NamedTuple):

@@ -17,7 +17,7 @@ import numpy as np
 
 from driftwise.core.arrays import Array, Floats, Ints
 from driftwise.logs.between.step_counts import StepCounts, bins_for
-from driftwise.logs.between.steps import CENSORED, DEAD, LIVE, LOST
+from driftwise.logs.steps import CENSORED, DEAD, LIVE, LOST
 
 #: Larger weights would add more variance than they remove bias.
 _MOST_WEIGHT = 5.0

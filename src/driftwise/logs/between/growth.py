@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftwise.core.arrays import Floats
-from driftwise.logs.between.steps import LIVE, StepSample
+from driftwise.logs.steps import LIVE, StepSample
 
 #: Over a narrower range of levels, weights gain next to nothing.
 _LEAST_RATIO = 1.5

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from driftwise.core.arrays import Floats, Ints
-from driftwise.logs.between.steps import LIVE, StepSample
 from driftwise.logs.between.strata import Strata
+from driftwise.logs.steps import LIVE, StepSample
 
 #: Evidence is significant at this many standard errors.
 _Z = 3.0

@@ -6,8 +6,8 @@ import numpy as np
 
 from driftwise.core.arrays import Floats
 from driftwise.logs.between.holding import is_even
-from driftwise.logs.between.steps import LIVE, StepSample
 from driftwise.logs.between.strata import Strata
+from driftwise.logs.steps import LIVE, StepSample
 from driftwise.logs.summary import GAP_RATIO
 
 #: This many steps show a pace that changes by a fifth over the range of a state.

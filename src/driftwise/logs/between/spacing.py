@@ -11,7 +11,10 @@ from driftwise.logs.between.censoring import Between, Censoring, fit_censoring
 from driftwise.logs.between.holding import event_columns, is_even, is_held
 from driftwise.logs.between.pace import follows_state, longest_step, triggered_paces
 from driftwise.logs.between.step_counts import count_steps
-from driftwise.logs.between.steps import (
+from driftwise.logs.between.strata import Strata
+from driftwise.logs.chunks import Chunk
+from driftwise.logs.passes import Log, sweep
+from driftwise.logs.steps import (
     BINS_PER_OCTAVE,
     CENSORED,
     DEAD,
@@ -20,9 +23,6 @@ from driftwise.logs.between.steps import (
     NUDGE,
     StepSample,
 )
-from driftwise.logs.between.strata import Strata
-from driftwise.logs.chunks import Chunk
-from driftwise.logs.passes import Log, sweep
 from driftwise.logs.summary import GAP_RATIO, USUAL_SHARE, Summary
 
 #: An amount is exact over any step. It makes a gap only if βΔ is above this too, so that its timing matters.

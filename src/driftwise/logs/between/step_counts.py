@@ -7,7 +7,10 @@ from functools import partial
 import numpy as np
 
 from driftwise.core.arrays import Floats, Ints
-from driftwise.logs.between.steps import (
+from driftwise.logs.between.strata import Strata
+from driftwise.logs.chunks import Chunk
+from driftwise.logs.passes import Log, sweep
+from driftwise.logs.steps import (
     BINS_PER_OCTAVE,
     DEAD,
     LIVE,
@@ -17,9 +20,6 @@ from driftwise.logs.between.steps import (
     joined_within,
     step_outcomes,
 )
-from driftwise.logs.between.strata import Strata
-from driftwise.logs.chunks import Chunk
-from driftwise.logs.passes import Log, sweep
 from driftwise.logs.summary import Summary
 
 #: Steps shorter than the longest by more than this many octaves, a factor of a billion, share a bin.

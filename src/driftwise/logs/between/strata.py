@@ -10,7 +10,7 @@ import numpy as np
 
 from driftwise.core.arrays import Floats, Ints
 from driftwise.core.compiled import frozen, kernel
-from driftwise.logs.between.steps import CENSORED, DEAD, StepSample
+from driftwise.logs.steps import CENSORED, DEAD, StepSample
 
 #: Each stratum holds a histogram of its steps in every task of a pass, so their number is bounded.
 _MOST_STRATA = 32

@@ -8,8 +8,8 @@ from driftwise.core.arrays import Array, Flags, Floats
 from driftwise.core.compiled import kernel
 from driftwise.logs.between.growth import Proportion
 from driftwise.logs.between.spacing import Spacing
-from driftwise.logs.between.steps import step_outcomes
 from driftwise.logs.chunks import Chunk
+from driftwise.logs.steps import step_outcomes
 from driftwise.logs.summary import Summary
 from driftwise.maths.discount import step_gains, window_gains
 

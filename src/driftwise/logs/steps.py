@@ -81,7 +81,7 @@ class StepSample(NamedTuple):
 
     @classmethod
     def joined(cls, picked: list[tuple[Ints, "StepSample"]]) -> "StepSample":
-        """One sample from pieces, each with its rows' numbers, in the order of those."""
+        """One sample from parts, each with its rows' numbers, in the order of those."""
         numbers, samples = zip(*picked, strict=True)
         if len(samples) == 1 and (np.diff(numbers[0]) > 0).all():
             return samples[0]
