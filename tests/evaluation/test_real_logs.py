@@ -16,6 +16,7 @@ from log_families import (
 )
 from scipy.linalg import expm
 from scipy.optimize import minimize
+from scipy.signal import lfilter
 from truths import DATA, controlled, needs_data
 
 import driftwise as dw
@@ -216,6 +217,31 @@ def test_rows_that_come_sooner_when_the_path_rises_do_not_bias_the_value():
     seen = rng.random(len(x)) < 0.08 * 2 ** x.clip(-2, 2)
     fit = dw.evaluate(dw.Trajectories(times[seen], x[seen], x[seen]), discount_rate=0.5)
     assert fit.value([0])[0] == pytest.approx(0, abs=0.03)
+
+
+def test_snapshots_with_a_row_at_each_jump_are_not_held():
+    """Jumps of 2 come at rate 0.3 and decay at rate 1, so the mean is 0.6."""
+    rng, fine = np.random.default_rng(0), np.arange(2_000_000)
+    jumps = 2.0 * (rng.random(len(fine)) < 0.003)
+    x = 0.2 * ornstein_uhlenbeck(rng, 0.01 * fine, 1) + lfilter([1], [1, -np.exp(-0.01)], jumps)
+    seen, at = (fine % 25 == 0) | (jumps > 0), np.array([0, 1, 2])
+    fit = dw.evaluate(dw.Trajectories(0.01 * fine[seen], x[seen], x[seen]), discount_rate=0.3)
+    np.testing.assert_allclose(fit.value(at), 0.6 / 0.3 + (at - 0.6) / 1.3, rtol=0.04)
+
+
+def test_ends_that_are_left_empty_are_taken_to_be_like_the_others():
+    rng = np.random.default_rng(0)
+    ends = rng.uniform(5, 15, 4000)
+    people = np.repeat(np.arange(4000), rng.poisson(ends))
+    people, times = by_person(np.append(np.arange(4000), people), np.append(0 * ends, rng.uniform(0, ends[people])))
+    given = np.where(people % 2, ends[people], np.nan)
+    data = dw.Trajectories(times, 0 * times, lumps=1 + 0 * times, episodes=people, ends=given)
+    assert dw.evaluate(data, discount_rate=0.2).value([0])[0] == pytest.approx(5, rel=0.02)
+
+
+def test_a_well_followed_cohort_draws_no_warning():
+    for seed in range(5):
+        assert errors(cohorts_with_ends(np.random.default_rng(seed), 8000))[2].diagnostics.warnings == ()
 
 
 def test_missed_heartbeats_are_an_outage():

@@ -81,9 +81,27 @@ def test_a_wild_payment_that_decides_the_answer_is_named_with_its_row(column, ce
         dw.evaluate(dw.Trajectories(T, X, **{column: spoiled(X, rows, cell)}), discount_rate=1)
 
 
+def test_sentinels_are_known_however_many_there_are():
+    rows = np.flatnonzero(np.random.default_rng(0).random(len(T)) < 0.03)
+    fit = dw.evaluate(dw.Trajectories(T, spoiled(X, rows, -2147483648), X), discount_rate=1)
+    assert np.diff(fit.value([-1, 1]))[0] == pytest.approx(1, rel=0.1)
+    with pytest.raises(ValueError, match="would decide the answer"):
+        dw.evaluate(dw.Trajectories(T, X, lumps=spoiled(9 + 0 * X, rows, -2147483648)), discount_rate=1)
+
+
+def test_lumps_that_are_all_on_dropped_rows_are_refused():
+    with pytest.raises(ValueError, match="no lump is left"):
+        dw.evaluate(dw.Trajectories(T, X, np.where(Z > 2, np.nan, X), lumps=Z > 2), discount_rate=1)
+
+
 def test_rare_and_heavy_payments_are_not_wild():
     rng = np.random.default_rng(0)
-    for lumps in (1e6 * (rng.random(len(T)) < 1e-4), rng.pareto(1.2, len(T)), np.exp(3 * X)):
+    for lumps in (
+        1e6 * (rng.random(len(T)) < 1e-4),
+        rng.pareto(1.2, len(T)),
+        np.exp(3 * X),
+        np.where(Z > 2.5, 999, 29),
+    ):
         value = dw.evaluate(dw.Trajectories(T, 0 * X, lumps=lumps), discount_rate=1).value([0])
         assert value[0] == pytest.approx(lumps.mean() / np.expm1(0.05), rel=0.02)
 

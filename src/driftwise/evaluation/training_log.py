@@ -34,7 +34,7 @@ class TrainingLog:
         summary = summarise(log, beta)
         refuse_short_horizon(log, summary, beta)
         refuse_several_series(log, summary)
-        refuse_idle_lumps(summary)
+        refuse_idle_lumps(log, summary)
         warnings, (fences, about_states) = list(payment_warnings(log, summary, refusing)), wild_states(log, summary)
         if fences is not None:
             summary = summarise(Fenced(log, fences), beta)

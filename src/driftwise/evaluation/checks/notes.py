@@ -16,7 +16,7 @@ def notes(data: Log, summary: Summary, estimate: Estimate) -> Iterator[str]:
     if unused:
         names = ", ".join(data.state_names[column] for column in sorted(unused))
         yield f"Left out, as constant or a combination of the other states: {names}."
-    if spacing.paces is not None:
+    if spacing.pace and spacing.pace.triggered:
         yield "Rows come sooner or later as the path moves, and the interpolation allows for that."
     if spacing.events:
         names = " or ".join(data.state_names[column] for column in spacing.events)

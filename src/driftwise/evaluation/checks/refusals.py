@@ -35,8 +35,14 @@ def refuse_short_horizon(data: Log, summary: Summary, beta: float) -> None:
         )
 
 
-def refuse_idle_lumps(summary: Summary) -> None:
-    """The value at a row comes after that row's lump, so with one row to an episode no lump would ever count."""
+def refuse_idle_lumps(data: Log, summary: Summary) -> None:
+    """Refuse lumps of which none could count."""
+    first = data.first_live()
+    if first and first.lumps is not None and not summary.has_lumps and data.breaks:
+        raise ValueError(
+            "no lump is left once the rows that lack a state or a reward are dropped. Fill those cells on the rows "
+            "that carry a lump, with the values of the row before if nothing changed"
+        )
     if summary.has_lumps and summary.follow_ups and summary.steps == summary.deaths - summary.terminals:
         raise ValueError(
             "every lump is on its episode's only row, and the value at a row is what comes after its lump, so none "

@@ -24,7 +24,7 @@ _ERAS = 16
 #: A t statistic passes these on under one clean log in 30,000: with the 14 degrees of freedom that the eras leave, and
 #: with the many that the blocks do.
 _ERAS_DIFFER, _BLOCKS_DIFFER = 6.0, 4.5
-#: A relative error in the gradient below this is not worth a warning, however significant.
+#: A relative error below this is not worth a warning, however significant.
 _MATERIAL = 0.1
 #: An era that holds this share of the slow variation has thirteen times its due.
 _EXCURSION = 0.8
@@ -75,6 +75,16 @@ def _about_the_log(data: Log, summary: Summary, estimate: Estimate) -> Iterator[
             f"The follow-up is too short: in some states {spacing.censoring.unseen:.0%} of the discounted weight lies "
             "past the longest wait watched, where the hazard was still rising. Lives there are overstated, perhaps "
             "by more than the interval. Give a row for each year or visit, with age as a state, or follow for longer."
+        )
+    if summary.has_lumps and summary.deaths > summary.terminals:
+        yield (
+            "In a survival table a lump is paid at its row's own time, and not at the end. For a payment at the end, "
+            "add a terminal row at that time, with the lump on it."
+        )
+    if min(data.breaks, data.dropped) > _MATERIAL * summary.steps:
+        yield (
+            f"Dropped rows break the recording in {data.breaks:,} places. The value is right only if they are missing "
+            "at random, and not because of what was paid or happened there."
         )
     if summary.ties > MANY_TIES * summary.steps:
         yield (

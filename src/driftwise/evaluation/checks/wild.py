@@ -22,19 +22,22 @@ _DECIDING = 0.1
 _CLEAR = 3.0
 #: At most this share of a column is wild, or this many cells of a short one.
 _WILD_SHARE, _WILD_COUNT = 0.01, 3
+#: A sentinel is known for what it is, and may fill as much of a column as leaves its median tame.
+_SENTINEL_SHARE = 0.4
 #: With fewer other values than this, nothing says what is usual.
 _LEAST_VALUES = 20
 
 
 def _tame_range(sample: Floats, low: float, high: float) -> tuple[float, float] | None:
     """The range of a sample without its wild values, if it or the column's whole range from low to high has any."""
-    rare = max(int(_WILD_SHARE * len(sample)), _WILD_COUNT)
+    sentinel = _is_sentinel(low) or _is_sentinel(high)
+    rare = max(int((_SENTINEL_SHARE if sentinel else _WILD_SHARE) * len(sample)), _WILD_COUNT)
     if len(sample) < rare + _LEAST_VALUES:
         return None
     some = np.sort(sample[:: len(sample) // 64 + 1])
     middle = some[len(some) // 2]
     furthest = max(high - middle, middle - low)
-    if furthest <= _WILD_RATIO * min(some[-3] - middle, middle - some[2]):
+    if not sentinel and furthest <= _WILD_RATIO * min(some[-3] - middle, middle - some[2]):
         return None  # The usual case, settled without sorting.
     distances = np.append(np.sort(np.abs(sample - middle))[-rare - 1 :], furthest)
     jumps = np.flatnonzero((distances[1:] > _WILD_RATIO * distances[:-1]) & (distances[:-1] > 1e-9 * abs(middle)))
@@ -126,6 +129,10 @@ def payment_warnings(data: Log, summary: Summary, refusing: bool) -> Iterator[st
 
 
 def _is_sentinel(value: float) -> bool:
-    """Whether a value is a row of nines or the limit of a type, which stand for missing readings."""
-    nines = abs(value) >= 999 and set(f"{abs(value):.10g}") <= {"9", "."}
-    return nines or abs(value) > 1e30 or any(abs(abs(value) - 2.0**bits) <= 1 for bits in (15, 16, 31, 32, 63, 64))
+    """Whether a value is a row of nines or the limit of a type, which stand for missing readings. 999 is a price."""
+    nines = (value <= -999 or value >= 99_999) and set(f"{abs(value):.10g}") <= {"9", "."}
+    return (
+        nines
+        or np.inf > abs(value) > 1e30
+        or any(abs(abs(value) - 2.0**bits) <= 1 for bits in (15, 16, 31, 32, 63, 64))
+    )

@@ -70,7 +70,7 @@ class Scores:
 
     #: [block, function]: Σ zδ, which is b − Aθ for that block.
     blocks: Floats
-    #: One standard error of their total, from what was guessed about unfinished steps.
+    #: [2, function]: standard errors of their total, from what was guessed about unfinished steps and about the clock.
     guess_error: Floats
     tallies: Array
     #: An estimate of the covariance of Σψδ, if a noise model was given.
@@ -168,7 +168,7 @@ def gather_scores(
     if model:
         noise = layout.square(noise) * max(1, 1 + 2 * tallies["overlap"].sum() / (tallies["residual2"].sum() + 1e-300))
     used = tallies["windows"] > 0
-    scores = Scores(layout.rows(sums[:-1][used]), layout.rows(sums[-1]), tallies[used], noise, rule.memory > 1)
+    scores = Scores(layout.rows(sums[:-2][used]), layout.rows(sums[-2:]), tallies[used], noise, rule.memory > 1)
     if witness is None or scores.is_noiseless:
         return scores
     return replace(scores, hausman=witness.hausman(seen, Joints.joined(heard)))
@@ -185,7 +185,7 @@ def _sums(
     stride: int,
     chunks: Iterator[Chunk],
 ) -> tuple[Floats, Floats, Floats, list[Joints], Floats, list[Joints]]:
-    sums, tallies = np.zeros((count + 1, layout.size)), np.zeros((count, TALLIES.itemsize // 8))
+    sums, tallies = np.zeros((count + 2, layout.size)), np.zeros((count, TALLIES.itemsize // 8))
     noise, seen = layout.blank() if model else np.zeros(0), witness.blank(count) if witness else np.zeros(0)
     traced, heard = [], []
     for chunk in chunks:
@@ -199,6 +199,8 @@ def _sums(
             traced.append(add_traced_sums(design, legs, retention(rule.memory) * windows.onward, residual, sums))
         if windows.guess_error is not None:
             design.add_sums(sums, legs.edges[[0, -1]], np.array([count]), windows.guess_error * residual)
+        if windows.gain_error is not None:
+            design.add_sums(sums, legs.edges[[0, -1]], np.array([count + 1]), windows.gain_error)
         steps = windows.span, windows.mass, windows.discount, windows.gain, has_past(windows.linked, _EARLIER_ROWS)
         _tally(value, centre, residual, *steps, rule.order, legs.edges, legs.blocks, tallies)
         if witness:

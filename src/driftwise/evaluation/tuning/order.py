@@ -43,15 +43,15 @@ def choose_order(log: TrainingLog, order: int | None) -> tuple[Rule, float]:
 def _by_curvature(data: Log, summary: Summary, rule: Rule, order: int | None) -> tuple[Rule, float]:
     """`choose_order` for a sampled rate that varies."""
     pooled = replace(rule, order=3, pooling=_pooling(data, rule))
-    bias = _trapezoid_bias(data, replace(pooled, spacing=replace(rule.spacing.unweighted(), paces=None)))
+    bias = _trapezoid_bias(data, replace(pooled, spacing=replace(rule.spacing.unweighted(), pace=None)))
     even = pooled.pooling < _NEARLY_EVEN
     if order is not None:
         falls_back = order == 2 or (order > 3 and not even)
         return pooled if order == 3 else rule, bias if falls_back else 4 * bias**2
     noise = np.sqrt(2 / (summary.steps * np.sqrt(12 * bias) + 1e-300))
     # Where the state sets the pace, a higher order's weights share the noise of the rewards that they multiply.
-    if bias < _HARMLESS * noise or rule.spacing.follows_state:
-        return rule, bias if rule.spacing.paces is None else 2 * bias
+    if bias < _HARMLESS * noise or rule.spacing.pace:
+        return rule, bias
     if bias**2 < noise or not even:
         return replace(pooled, order=4, single=True), 4 * bias**2
     return replace(rule, order=5), bias**2

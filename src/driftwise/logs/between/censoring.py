@@ -17,7 +17,7 @@ import numpy as np
 
 from driftwise.core.arrays import Array, Floats, Ints
 from driftwise.logs.between.step_counts import StepCounts, bins_for
-from driftwise.logs.steps import CENSORED, DEAD, LIVE, LOST
+from driftwise.logs.steps import CENSORED, DEAD, LIVE, LOST, NONE
 
 #: Larger weights would add more variance than they remove bias.
 _MOST_WEIGHT = 5.0
@@ -66,8 +66,8 @@ class Censoring(NamedTuple):
     error_from: Floats | None = None
     #: If the hazard is still rising at the oldest ages: the largest discounted share of a stratum that outlasts them.
     unseen: float = 0.0
-    #: What makes up for the steps that ended at a dropped row.
-    live_weight: float = 1.0
+    #: [outcome]: what makes up for the steps that ended at a dropped row, or at an end that was left empty.
+    factors: Floats = np.ones(NONE + 1)
 
     def terms(self, strata: Ints, lengths: Floats, outcomes: Array) -> tuple[Floats, Floats]:
         """For each step, the coefficient of its δ, and those of −V and of rate / β."""
@@ -79,7 +79,7 @@ class Censoring(NamedTuple):
         else:
             cut = np.flatnonzero((outcomes == CENSORED) | (outcomes == LOST))
             carried[:, cut] = self.lost[:, strata[cut]]
-        factors = np.where(outcomes == LIVE, self.live_weight, 1.0)
+        factors = self.factors.take(outcomes)
         return weights * factors * (outcomes <= DEAD), carried * factors
 
     def guess_error(self, strata: Ints, lengths: Floats, outcomes: Array) -> Floats | None:
@@ -90,20 +90,21 @@ class Censoring(NamedTuple):
         return error * ((outcomes > DEAD) == (error > 0)) * (lengths >= self.error_from.take(strata))
 
 
-def fit_censoring(steps: StepCounts, between: Between, known: bool, broken: int, rates: bool) -> Censoring:
-    """For ends that are `known` or not. An unfinished step's reward is known if the rewards are `rates`.
+def fit_censoring(steps: StepCounts, between: Between, broken: int, blank: float | None, rates: bool) -> Censoring:
+    """Of the LOST steps, `broken` ended at a row that was dropped. Those are a random share of the LIVE ones.
 
-    Of the LOST steps, `broken` ended at a row that was dropped. Those are a random share of the LIVE ones.
+    Where ends are known, there are `blank` empty ones for each, which are taken to be like it; else that is None.
+    An unfinished step's reward is known if the rewards are `rates`.
     """
-    live, lost = steps.counts[..., LIVE].sum(axis=1), steps.counts[..., LOST].sum(axis=1)
-    share = broken / max(live.sum(), 1)
-    factors, stopped = np.array([1 + share, 1, 1, 0]), np.maximum(lost - share * live, 0)
-    whole = StepCounts(steps.counts * factors, steps.lengths * factors, steps.first)
+    counts = steps.counts.sum(axis=1)
+    factors = np.array([1 + broken / max(counts[:, LIVE].sum(), 1), 1, 1 + (blank or 0), 1, 1])
+    cut, lost = counts[:, CENSORED], counts[:, LOST]
+    stopped = np.maximum(lost - counts[:, :LOST] @ (factors[:LOST] - 1), 0)
+    whole = StepCounts(steps.counts * factors[:-1], steps.lengths * factors[:-1], steps.first)
     whole.counts[:, 0, LOST] = stopped
-    censoring = (_with_known_ends if known else _with_unknown_ends)(whole, between)._replace(live_weight=1 + share)
+    censoring = (_with_unknown_ends if blank is None else _with_known_ends)(whole, between)._replace(factors=factors)
     if censoring.lost is None:
         return censoring
-    cut = steps.counts[..., CENSORED].sum(axis=1)
     unseen = censoring.lost * (stopped + cut) / np.maximum(lost + cut, 1)
     return censoring._replace(lost=unseen * rates, carried=censoring.carried * rates)
 
@@ -141,7 +142,7 @@ def _with_known_ends(steps: StepCounts, between: Between) -> Censoring:
     # steps, and the rest of a step is on average half over.
     last, oldest = (np.sum(finished * tail, axis=1) + 1) / np.sum(time * tail + 1e-300, axis=1), starts[first[:, 0]]
     rising = seen[-1] > expected[-1] + _RISING * np.sqrt(expected[-1])
-    unseen = rising * outlasting.max()
+    unseen = rising * np.max(outlasting * np.sum(cut * tail, axis=1, keepdims=True) / count)
     error = np.clip(change / ((last + 1) * oldest + 1e-300), -_MOST_ERROR, _MOST_ERROR)
     return Censoring(steps.first, weights, left, _carried(weights, left, starts), None, error, oldest, float(unseen))
 

@@ -25,6 +25,8 @@ _FEW = 4096
 #: A clock is uneven if this share of its steps are off the median by a quarter. Weekends make a fifth. Under the
 #: second share, they are strays.
 _UNEVEN, _STRAY = 0.3, 0.02
+#: A timer's whole periods hold at least this share of the time. On a random clock, steps so alike hold under 1%.
+_TIMED = 0.25
 #: Fewer steps cannot be significant.
 _LEAST_STEPS = 20
 
@@ -44,7 +46,7 @@ def is_held(sample: StepSample, strata: Callable[[], Strata]) -> bool:
         return False
     if not is_even(live.lengths) and _seldom_repeats(live):
         return True
-    return reward.is_flat() and not _is_noise(steps, stratum)
+    return reward.is_flat() and not _is_noise(steps, stratum) and not _drifts_on_a_timer(steps)
 
 
 def event_columns(sample: StepSample, strata: Callable[[], Strata]) -> list[int]:
@@ -109,6 +111,14 @@ def _shrinkage(steps: StepSample, column: int, stratum: Ints) -> _Shrinkage:
 def _quantile(values: Floats, level: float) -> float:
     rank = int(level * len(values))
     return float(np.partition(values, rank)[rank])
+
+
+def _drifts_on_a_timer(steps: StepSample) -> bool:
+    """Whether a timer ends the longest steps, and the reward moves over them. Then only the other rows are events."""
+    longest = _quantile(steps.lengths, 0.99)
+    timed = np.abs(steps.lengths - longest) < _STRAY * longest
+    on_time = steps.lengths @ timed > _TIMED * steps.lengths.sum()
+    return bool(on_time and np.mean(steps.moves[timed, -1] != 0) > 0.5 and _is_continuous(steps))
 
 
 def _is_continuous(steps: StepSample) -> bool:

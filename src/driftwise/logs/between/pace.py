@@ -1,10 +1,11 @@
 """The clock of a sampled log: whether the state sets its pace, and whether it pauses for too long to interpolate."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from driftwise.core.arrays import Floats
+from driftwise.core.arrays import Floats, Ints
 from driftwise.logs.between.holding import is_even
 from driftwise.logs.between.strata import Strata
 from driftwise.logs.steps import LIVE, StepSample
@@ -12,7 +13,8 @@ from driftwise.logs.summary import GAP_RATIO
 
 #: This many steps show a pace that changes by a fifth over the range of a state.
 _PACE_STEPS = 4096
-#: A step's length and its move are tied if their chi-squared passes its mean by this many standard deviations.
+#: A step's length and its move are tied if their chi-squared passes its mean by this many standard deviations, and
+#: as much again for the long tail that it has with few strata.
 _TIED = 5.0
 #: Pauses are steps as far beyond the median as a gap is beyond the usual step, which hold at least this share of the
 #: time. Fewer are gaps already.
@@ -23,24 +25,33 @@ _FOLLOWED, _FORGOTTEN = 0.8, 0.5
 _LONGEST_STEP = 0.5
 
 
-def follows_state(sample: StepSample) -> bool:
-    """Whether the length of a step depends significantly on the state that it starts from."""
-    steps = sample.take(np.flatnonzero(sample.outcomes == LIVE)[:: len(sample.lengths) // _PACE_STEPS + 1])
-    return len(steps.lengths) > 0 and not is_even(steps.lengths, strictly=True) and len(Strata.grown(steps)) > 1
+class Pace(NamedTuple):
+    """For a clock that depends on the process."""
+
+    #: [stratum]: the mean βΔ, and the reward's drift per βΔ.
+    steps: Floats
+    drifts: Floats
+    #: Whether the path within a step decides when it ends, and not only the state at its start.
+    triggered: bool
 
 
-def triggered_paces(sample: StepSample, strata: Callable[[], Strata]) -> Floats | None:
-    """Each stratum's mean βΔ and the reward's drift per βΔ, (2, strata), if its path decides when a step ends."""
+def find_pace(sample: StepSample, strata: Callable[[], Strata]) -> Pace | None:
+    """None unless a step's length depends significantly on its state or on its move."""
+    few = sample.take(np.flatnonzero(sample.outcomes == LIVE)[:: len(sample.lengths) // _PACE_STEPS + 1])
+    if not len(few.lengths) or is_even(few.lengths, strictly=True):
+        return None
+    if len(Strata.grown(few)) == 1 and not _pace(few, np.zeros(len(few.lengths), np.int64), 1).triggered:
+        return None
     steps = sample.take(sample.outcomes == LIVE)
-    stratum, count = strata()(steps.states), len(strata())
+    return _pace(steps, strata()(steps.states), len(strata()))
+
+
+def _pace(steps: StepSample, stratum: Ints, count: int) -> Pace:
     rows, time, move = (np.bincount(stratum, weights, count) for weights in (None, steps.lengths, steps.moves[:, -1]))
-    paces = np.where(time > 0, time / np.maximum(rows, 1), steps.lengths.mean())
-    drifts = move / (time + 1e-300)
-    surprise = steps.moves[:, -1] - steps.lengths * drifts[stratum]
-    products = (steps.lengths - paces[stratum]) * surprise
+    means, drifts = np.where(time > 0, time / np.maximum(rows, 1), steps.lengths.mean()), move / (time + 1e-300)
+    products = (steps.lengths - means[stratum]) * (steps.moves[:, -1] - steps.lengths * drifts[stratum])
     sums, squares = (np.bincount(stratum, weights, count) for weights in (products, products**2))
-    tied = np.sum(sums**2 / (squares + 1e-300)) > count + _TIED * np.sqrt(2 * count)
-    return np.array([paces, drifts]) if tied else None
+    return Pace(means, drifts, bool(np.sum(sums**2 / (squares + 1e-300)) > count + _TIED * np.sqrt(2 * count) + _TIED))
 
 
 def longest_step(sample: StepSample) -> float:

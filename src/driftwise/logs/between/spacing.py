@@ -9,7 +9,7 @@ import numpy as np
 from driftwise.core.arrays import Floats, Ints
 from driftwise.logs.between.censoring import Between, Censoring, fit_censoring
 from driftwise.logs.between.holding import event_columns, is_even, is_held
-from driftwise.logs.between.pace import follows_state, longest_step, triggered_paces
+from driftwise.logs.between.pace import Pace, find_pace, longest_step
 from driftwise.logs.between.step_counts import count_steps
 from driftwise.logs.between.strata import Strata
 from driftwise.logs.chunks import Chunk
@@ -37,6 +37,8 @@ _LONG_STEPS = 2048
 #: Unfinished steps bias the value by about their share of all n steps. That is ignored below this share of the
 #: noise, 1 / √n.
 _NEGLIGIBLE = 0.1
+#: The ends that are given stand for those left empty, if they are at least this share of them.
+_KNOWN_SHARE = 0.2
 #: If more than this share of the long steps change and pay nothing, a timer ends them.
 _HEARTBEATS = 0.5
 #: A timer bounds every step, so this many times its period is already an outage.
@@ -57,10 +59,8 @@ class Spacing:
     duration: float
     #: If there are any, a held rate is held only over the steps in which one of these states changes.
     events: Sequence[int] = ()
-    #: For a sampled rate: whether the state sets the clock's pace, and if the path itself triggers the rows,
-    #: `triggered_paces`.
-    follows_state: bool = False
-    paces: Floats | None = None
+    #: For a sampled rate, if the clock depends on the process.
+    pace: Pace | None = None
     strata: Strata | None = None
     censoring: Censoring | None = None
 
@@ -81,17 +81,16 @@ def find_spacing(data: Log, summary: Summary, beta: float, *, traced: bool = Fal
         kind = "held" if events or is_held(sample, strata) else "sampled"
     gap = summary.gap if data.gap is None else data.gap * NUDGE
     spacing = Spacing(kind, np.array([gap]), summary.gaps, summary.steps, summary.duration, events)
-    if kind == "sampled" and follows_state(sample):
-        paces = triggered_paces(sample, strata) if data.reward_kind == "rate" else None
-        spacing = replace(spacing, follows_state=True, paces=paces)
+    if kind == "sampled" and (pace := find_pace(sample, strata)):
+        spacing = replace(spacing, pace=pace._replace(triggered=pace.triggered and data.reward_kind == "rate"))
     # Cutting long steps selects nothing if neither the state nor a death decides their length.
-    free = kind == "sampled" and data.gap is None and not (spacing.follows_state or summary.deaths)
+    free = kind == "sampled" and data.gap is None and not (spacing.pace or summary.deaths)
     longest = longest_step(sample) if free else np.inf
     by_state = data.gap is None and (kind != "sampled" or summary.gaps >= _SLOW_REGIME)
     unfinished = summary.lost + summary.gaps - 1  # Every log stops once.
     selects = traced or kind != "sampled" or summary.deaths > 0
     weighted = summary.follow_ups > 0 or (selects and unfinished > _NEGLIGIBLE * np.sqrt(summary.steps))
-    if not (by_state or weighted or spacing.paces is not None or longest < beta * gap):
+    if not (by_state or weighted or spacing.pace or longest < beta * gap):
         return spacing
 
     steps, between = count_steps(data, summary, beta, strata(), kind == "held"), _between(kind, sample)
@@ -109,9 +108,10 @@ def find_spacing(data: Log, summary: Summary, beta: float, *, traced: bool = Fal
     finished, duration = int(steps.finished.sum()), float(steps.lengths.sum()) / beta
     broken = min(data.breaks, data.dropped, summary.lost) + summary.skips * (kind == "held")
     censored, lost = steps.counts[..., CENSORED].sum(), steps.counts[..., LOST].sum()
-    known, censoring = censored > 0 and censored >= lost - gaps - broken, None
+    blank = max(lost - gaps - broken, 0)
+    known, censoring = censored > _KNOWN_SHARE * blank, None
     if known or (selects and lost - 1 > _NEGLIGIBLE * np.sqrt(finished) and steps.lengths[..., : DEAD + 1].any()):
-        censoring = fit_censoring(steps, between, known, broken, rates=kind != "amount")
+        censoring = fit_censoring(steps, between, broken, blank / censored if known else None, rates=kind != "amount")
     return replace(
         spacing, gap=limits, gaps=gaps, steps=finished, duration=duration, strata=strata(), censoring=censoring
     )

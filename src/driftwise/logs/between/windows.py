@@ -15,6 +15,8 @@ from driftwise.maths.discount import step_gains, window_gains
 
 #: A window whose weights would amplify reward noise by more than this falls back to order 2. Even steps never do.
 MAX_SWING = 2.5
+#: Where only the state sets the pace, the correction for triggers comes to three times the trapezoid's own error.
+_UNTRIGGERED_ERROR = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ class Windows:
     onward: Floats
     #: For unfinished steps: the error of each equation that more rows would not reduce, as a share of itself.
     guess_error: Floats | None = None
+    #: Where the clock depends on the process: the error of each gain, from the size of the correction for triggers.
+    gain_error: Floats | None = None
 
 
 def cut_windows(chunk: Chunk, rule: Rule) -> Windows:
@@ -85,8 +89,11 @@ def cut_windows(chunk: Chunk, rule: Rule) -> Windows:
     windows = Windows(linked.view(np.uint8), mass, discount, gain, linked, discount)
     if rule.single and spacing.kind == "sampled":
         _bend(chunk, rule, windows)
-    if spacing.paces is not None and strata is not None:
-        _untrigger(chunk.steps, chunk.rewards, strata, spacing.paces, rule.beta, discount, gain)
+    if spacing.pace is not None and strata is not None:
+        steps, drifts, triggered = spacing.pace
+        surprises = _surprises(chunk.steps, chunk.rewards, strata, steps, drifts, rule.beta, discount)
+        gain += triggered * surprises
+        windows = replace(windows, gain_error=surprises * (1.0 if triggered else _UNTRIGGERED_ERROR))
     if paid is not None:
         np.add(gain[:-1], paid, out=gain[:-1], where=linked[:-1])
     if spacing.censoring is not None or chunk.follow_up is not None:
@@ -96,6 +103,8 @@ def cut_windows(chunk: Chunk, rule: Rule) -> Windows:
     if rule.proportion is not None:
         weights, onward = rule.proportion.weights(chunk.states), windows.onward.copy()
         onward[:-1] *= weights[:-1] / weights[1:]
+        if windows.gain_error is not None:
+            windows.gain_error[:] *= weights
         windows = replace(windows, mass=mass * weights, discount=discount * weights, gain=gain * weights, onward=onward)
     return windows
 
@@ -152,20 +161,22 @@ def _bend(chunk: Chunk, rule: Rule, windows: Windows) -> None:
 
 
 @kernel
-def _untrigger(
-    steps: Floats, rewards: Floats, strata: Array, paces: Floats, beta: float, discount: Floats, gain: Floats
-) -> None:
-    """Mend the trapezoid where the path decides when a step ends.
+def _surprises(
+    steps: Floats, rewards: Floats, strata: Array, paces: Floats, drifts: Floats, beta: float, discount: Floats
+) -> Floats:
+    """What the trapezoid lacks, where the path decides when a step ends.
 
     For any stopping time, E ∫(M − M₀) dt = E Δ (M_Δ − M₀) for a martingale M. So the surprise in a step's move belongs
     to the whole step, and not to half. The drift that it is measured from is the next move over the pace or, where the
     pace changes, the stratum's mean drift.
     """
-    for k in range(len(gain) - 2):
+    out = np.zeros(len(steps))
+    for k in range(len(steps) - 2):
         if discount[k] > 0.0 and discount[k + 1] > 0.0:
-            (pace, usual), same = paces[:, strata[k]], strata[k] == strata[k + 1]
-            drift = beta * ((rewards[k + 2] - rewards[k + 1]) / pace if same else usual)
-            gain[k] += steps[k] / 2 * np.cbrt(discount[k]) * (rewards[k + 1] - rewards[k] - drift * steps[k])
+            own = strata[k]
+            drift = (rewards[k + 2] - rewards[k + 1]) / paces[own] if own == strata[k + 1] else drifts[own]
+            out[k] = steps[k] / 2 * np.cbrt(discount[k]) * (rewards[k + 1] - rewards[k] - beta * drift * steps[k])
+    return out
 
 
 @kernel
