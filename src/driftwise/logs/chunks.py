@@ -94,7 +94,9 @@ class Chunk:
     @cached_property
     def steps(self) -> Floats:
         """The time to the next row, which means nothing where the two are not joined."""
-        return np.diff(self.times, append=self.times[-1])
+        steps = np.zeros(len(self))
+        np.subtract(self.times[1:], self.times[:-1], out=steps[:-1])
+        return steps
 
     @cached_property
     def terminal(self) -> Flags:
@@ -196,8 +198,10 @@ class Chunk:
             return frozen(part)
         if self.terminal.all():
             return frozen(np.broadcast_to(values[np.argmax(self.data.terminal != 1)], part.shape))
-        live = np.where(self.terminal, np.argmin(self.terminal), np.arange(len(self)))
-        return frozen(part[np.maximum.accumulate(live)])
+        rows, filled = np.flatnonzero(self.terminal), part.astype(float)
+        before = np.maximum.accumulate(np.where(np.diff(rows, prepend=-2) > 1, rows - 1, -1))
+        filled[rows] = part[np.where(before < 0, np.argmin(self.terminal), before)]
+        return frozen(filled)
 
 
 def spread_out(lows: Ints, highs: Ints) -> tuple[Ints, Ints]:

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from driftwise.core.arrays import Array, Floats, Ints
+from driftwise.core.compiled import frozen, kernel
 from driftwise.logs.between.step_counts import StepCounts, bins_for
 from driftwise.logs.steps import CENSORED, DEAD, LIVE, LOST, NONE
 
@@ -69,18 +70,23 @@ class Censoring(NamedTuple):
     #: [outcome]: what makes up for the steps that ended at a dropped row, or at an end that was left empty.
     factors: Floats = np.ones(NONE + 1)
 
-    def terms(self, strata: Ints, lengths: Floats, outcomes: Array) -> tuple[Floats, Floats]:
-        """For each step, the coefficient of its δ, and those of −V and of rate / β."""
-        cells = strata * self.weights.shape[1] + bins_for(lengths, self.first, self.weights.shape[1])
-        weights, carried = self.weights.take(cells), self.carried.reshape(2, -1).take(cells, axis=1)
-        if self.lost is None:
-            cut = np.flatnonzero(outcomes == CENSORED)
-            carried[:, cut] += weights[cut] * (1 - np.exp(-lengths[cut]) * self.left.reshape(2, -1)[:, cells[cut]])
-        else:
-            cut = np.flatnonzero((outcomes == CENSORED) | (outcomes == LOST))
-            carried[:, cut] = self.lost[:, strata[cut]]
-        factors = self.factors.take(outcomes)
-        return weights * factors * (outcomes <= DEAD), carried * factors
+    def weigh(
+        self,
+        strata: Ints,
+        lengths: Floats,
+        outcomes: Array,
+        levels: Floats,
+        mass: Floats,
+        discount: Floats,
+        gain: Floats,
+    ) -> None:
+        """Turn each step's mass, discount and gain into the equation above. `levels` are the rates over β."""
+        bins = bins_for(lengths, self.first, self.weights.shape[1])
+        weights, left, carried = map(frozen, (self.weights, self.left, self.carried))
+        lost = frozen(np.zeros((0, 0)) if self.lost is None else self.lost)
+        _weigh(
+            strata, bins, lengths, outcomes, levels, weights, left, carried, lost, self.factors, mass, discount, gain
+        )
 
     def guess_error(self, strata: Ints, lengths: Floats, outcomes: Array) -> Floats | None:
         """For each step, the relative error of what was guessed about it."""
@@ -88,6 +94,37 @@ class Censoring(NamedTuple):
             return None
         error = self.error.take(strata)
         return error * ((outcomes > DEAD) == (error > 0)) * (lengths >= self.error_from.take(strata))
+
+
+@kernel
+def _weigh(
+    strata: Ints,
+    bins: Ints,
+    lengths: Floats,
+    outcomes: Array,
+    levels: Floats,
+    weights: Floats,
+    left: Floats,
+    carried: Floats,
+    lost: Floats,
+    factors: Floats,
+    mass: Floats,
+    discount: Floats,
+    gain: Floats,
+) -> None:
+    for k in range(len(strata)):
+        at, age, outcome = np.uintp(strata[k]), np.uintp(bins[k]), outcomes[k]
+        weight, of_value, of_rate = weights[at, age], carried[0, at, age], carried[1, at, age]
+        if outcome > DEAD:
+            if len(lost) and outcome != NONE:
+                of_value, of_rate = lost[0, at], lost[1, at]
+            elif outcome == CENSORED:
+                of_value += weight * (1 - np.exp(-lengths[k]) * left[0, at, age])
+                of_rate += weight * (1 - np.exp(-lengths[k]) * left[1, at, age])
+            weight = 0.0
+        factor = factors[outcome]
+        mass[k], discount[k] = factor * (weight + of_value), factor * weight * discount[k]
+        gain[k] = factor * (weight * gain[k] + of_rate * levels[k])
 
 
 def fit_censoring(steps: StepCounts, between: Between, broken: int, blank: float | None, rates: bool) -> Censoring:

@@ -86,7 +86,8 @@ def find_spacing(data: Log, summary: Summary, beta: float, *, traced: bool = Fal
     # Cutting long steps selects nothing if neither the state nor a death decides their length.
     free = kind == "sampled" and data.gap is None and not (spacing.pace or summary.deaths)
     longest = longest_step(sample) if free else np.inf
-    by_state = data.gap is None and (kind != "sampled" or summary.gaps >= _SLOW_REGIME)
+    uneven = summary.step_range[1] > _MISSED_BEATS * summary.step_range[0]
+    by_state = data.gap is None and (uneven if kind != "sampled" else summary.gaps >= _SLOW_REGIME)
     unfinished = summary.lost + summary.gaps - 1  # Every log stops once.
     selects = traced or kind != "sampled" or summary.deaths > 0
     weighted = summary.follow_ups > 0 or (selects and unfinished > _NEGLIGIBLE * np.sqrt(summary.steps))

@@ -35,6 +35,8 @@ class Strata:
         return (len(self.columns) + 1) // 2
 
     def __call__(self, states: Floats) -> Ints:
+        if len(self) == 1:
+            return np.zeros(len(states), np.int64)
         return _descend(frozen(states), self.columns, self.thresholds, self.children)
 
     @classmethod

@@ -121,10 +121,7 @@ def _finished(chunk: Chunk, rule: Rule, strata: Array | None, windows: Windows) 
     censoring = rule.spacing.censoring
     if censoring is None or strata is None:
         return windows
-    weights, carried = censoring.terms(strata, lengths, outcomes)
-    windows.mass[:] = weights + carried[0]
-    windows.discount[:] *= weights
-    windows.gain[:] = weights * windows.gain + carried[1] * rates / rule.beta
+    censoring.weigh(strata, lengths, outcomes, rates / rule.beta, windows.mass, windows.discount, windows.gain)
     guess_error = censoring.guess_error(strata, lengths, outcomes)
     # Weights can outgrow the discount, and their product over a long episode would then explode.
     return replace(windows, onward=np.minimum(windows.discount, 1.0), guess_error=guess_error)
