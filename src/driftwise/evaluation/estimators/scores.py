@@ -36,8 +36,8 @@ TALLIES = np.dtype(
     ]
 )
 #: With a memory, what the states leave out can link blocks far apart. They are merged into this many groups, the
-#: fewest that keep an interval within 5% of its width under a known variance.
-TRACED_GROUPS = 32
+#: fewest that keep an interval within 10% of its width under a known variance.
+TRACED_GROUPS = 16
 #: Blocks that correlate with their neighbours by this many standard errors are merged, down to the least number.
 _LINKED, _LEAST_GROUPS = 2.5, 16
 #: A block is long beside a window, because overlapping windows share their noise. The most blocks give a variance to a
