@@ -6,7 +6,6 @@ import numpy as np
 
 from driftwise.evaluation.checks.witness import MANY_RUNGS
 from driftwise.evaluation.estimators.estimate import Estimate
-from driftwise.evaluation.estimators.scores import TRACED_GROUPS
 from driftwise.evaluation.training_log import TrainingLog
 from driftwise.evaluation.tuning.penalty import smoothed_estimate
 from driftwise.logs.between.spacing import find_spacing
@@ -14,6 +13,8 @@ from driftwise.logs.between.spacing import find_spacing
 #: Once the states are known to leave something out, the burden of proof turns round: a memory is long enough
 #: only if no longer one differs by more than this.
 _AGREES = 1.5
+#: That test estimates a whole covariance, from this many groups of blocks. With fewer, chance passes for disagreement.
+_GROUPS = 32
 #: A memory this many times shorter than a recording has seen about half of what the whole of it shows.
 _EARLY = 4
 
@@ -26,7 +27,7 @@ def with_enough_memory(log: TrainingLog, first: Estimate) -> tuple[Estimate, flo
     if not hausman.is_contradicted:
         return first, hausman.distance(0, -1)
     last, memories = MANY_RUNGS - 1, hausman.witness.memories
-    agree = (rung for rung in range(1, last) if hausman.disagreements(rung, TRACED_GROUPS).max() < _AGREES)
+    agree = (rung for rung in range(1, last) if hausman.disagreements(rung, _GROUPS).max() < _AGREES)
     rung = min(next(agree, last) + 1, last)  # The first to agree may be as far off as chance can hide.
     rule = first.rule.in_single_steps()
     spacing = rule.spacing if rule.spacing.censoring else find_spacing(log.data, log.summary, rule.beta, traced=True)
